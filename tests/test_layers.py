@@ -1,8 +1,11 @@
+import json
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
+import dien_tf
 from dien_tf import layers
 from tests.support import assert_close
 
@@ -104,13 +107,83 @@ def test_dice_infers_with_the_statistics_it_trained_on(kernel):
     assert_close(dice(rows[:1]), trained[:1], 1e-4)
 
 
+@pytest.mark.parametrize("score", ["bilinear", "mlp", "din"])
+def test_a_candidate_may_be_a_sequence_of_one(kernel, score):
+    attention, steps = layers.Attention(score, kernel=kernel), normal(5, 5, 4)
+    candidates = normal(5, 4)
+    assert_close(attention(steps, candidates[:, None]), attention(steps, candidates), 0)
+
+
+@pytest.mark.parametrize(
+    ("layer", "plain"),
+    [
+        (layers.GRU, {"units": 3, "reset_after": False, "gate_bias": 0.5}),
+        (layers.AUGRU, {"units": 3, "return_sequences": True}),
+        (layers.Dice, {"momentum": 0.5}),
+        (layers.MLP, {"widths": [4, 2], "activation": "dice"}),
+        (layers.FieldEmbedding, {"sizes": [4, 2], "width": 3}),
+    ],
+)
+def test_numpy_values_make_the_same_config(layer, plain):
+    given = {name: np.array(value)[()] for name, value in plain.items()}
+    config = json.loads(json.dumps(layer(**given).get_config()))
+    assert {name: config[name] for name in plain} == plain
+    assert json.dumps(layer.from_config(config).get_config()) == json.dumps(config)
+
+
+@pytest.mark.parametrize("cell", [layers.GRU, layers.AGRU, layers.AUGRU])
+def test_the_positional_order_and_keras_defaults_are_accepted(cell):
+    layer = cell(3, False, True, "tf", activation="tanh", dropout=0, use_bias=True)
+    assert (layer.reset_after, layer.return_sequences, layer.fused) == (False, True, False)
+
+
+@pytest.mark.parametrize("cell", [layers.GRU, layers.AGRU, layers.AUGRU])
+def test_what_only_keras_gru_has_is_refused_by_name(cell):
+    lacking = {
+        "activation": "relu",
+        "recurrent_activation": "hard_sigmoid",
+        "use_bias": False,
+        "kernel_initializer": "zeros",
+        "kernel_regularizer": keras.regularizers.L2(),
+        "bias_constraint": "non_neg",
+        "dropout": 0.1,
+        "recurrent_dropout": 0.1,
+        "return_state": True,
+        "go_backwards": True,
+        "stateful": True,
+    }
+    for name, value in lacking.items():
+        with pytest.raises(dien_tf.DienError, match=f"does not support {name}="):
+            cell(3, **{name: value})
+
+
+@pytest.mark.parametrize("make", [lambda *shape: normal(2, *shape), lambda *s: keras.Input(s)])
+def test_an_initial_state_is_refused_even_if_it_is_shaped_like_a_mask(make):
+    steps, attention, state = make(3, 4), make(3), make(3)
+    for layer, inputs in [(layers.GRU(3), [steps]), (layers.AUGRU(3), [steps, attention])]:
+        with pytest.raises(dien_tf.DienError, match="does not support initial_state"):
+            layer(*inputs, state)
+        with pytest.raises(dien_tf.DienError, match="does not support initial_state"):
+            layer(*inputs, initial_state=state)
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [
         (lambda: layers.GRU(0), "units .* 0"),
+        (lambda: layers.GRU(True), "units .* True"),
+        (lambda: layers.GRU(3, "relu"), "reset_after .* 'relu'"),
+        (lambda: layers.AUGRU(3, True, "sigmoid"), "return_sequences .* 'sigmoid'"),
+        (lambda: layers.GRU(3, gate_bias="ones"), "gate_bias .* 'ones'"),
         (lambda: layers.AUGRU(4, gate="other"), "gate .* 'other'"),
         (lambda: layers.AGRU(4, kernel="cuda"), "kernel .* 'cuda'"),
         (lambda: layers.Attention("dot"), "score .* 'dot'"),
+        (lambda: layers.Dice("tf"), "momentum .* 'tf'"),
+        (lambda: layers.Dice(1), "momentum .* 1"),
+        (lambda: layers.MLP([8, 0], "dice"), "widths .* 0"),
+        (lambda: layers.MLP(8, "dice"), "widths .* 8"),
+        (lambda: layers.FieldEmbedding([4, 2.5], 3), "sizes .* 2.5"),
+        (lambda: layers.FieldEmbedding([4], 0), "width .* 0"),
     ],
 )
 def test_the_bad_value_is_in_the_message(build, message):
@@ -121,3 +194,24 @@ def test_the_bad_value_is_in_the_message(build, message):
 def test_attention_of_another_shape_is_refused(kernel):
     with pytest.raises(tf.errors.InvalidArgumentError, match="attention must be"):
         layers.AUGRU(4, kernel=kernel)(normal(2, 3, 4), normal(3, 2))
+
+
+@pytest.mark.parametrize(
+    ("layer", "shapes", "message"),
+    [
+        (layers.Attention, [(2, 3, 4), (2, 5, 4)], "candidates must be"),
+        (layers.Attention, [(2, 3, 4), (3, 4)], "one candidate for each"),
+        (layers.Attention, [(2, 4), (2, 4)], "inputs must be"),
+        (layers.AuxiliaryLoss, [(2, 3, 4), (3, 2, 4), (2, 3, 4)], "sequence must be"),
+        (layers.MLP, [(2, 3, 4)], "expected ndim=2"),
+    ],
+)
+def test_a_tensor_of_another_shape_is_refused(kernel, layer, shapes, message):
+    arguments = [[4], "dice"] if layer is layers.MLP else []
+    with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match=message):
+        layer(*arguments, kernel=kernel)(*(normal(*shape) for shape in shapes))
+
+
+def test_din_attention_needs_equal_widths():
+    with pytest.raises(ValueError, match="as wide as the inputs, 4, not 5"):
+        layers.Attention("din")(normal(2, 3, 4), normal(2, 5))

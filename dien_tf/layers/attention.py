@@ -4,7 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from dien_tf.errors import check_choice
+from dien_tf.errors import InvalidOption, check_choice
+from dien_tf.layers.arguments import candidate_rows
 from dien_tf.layers.base import KernelLayer, Packing, Shape, register
 from dien_tf.layers.mlp import MLP, Dense
 from dien_tf.ops.pooling import fused_dots, fused_softmax, twin_dots, twin_softmax
@@ -20,8 +21,9 @@ class Attention(KernelLayer):
             `[q, h, q - h, q * h]`, where q is e after a dense layer and PReLU. "din" is the same
             with q = e.
 
-    Call it on `inputs` [B, T, H] and `candidates` [B, E] for weights [B, T], which are zero where
-    masked. With `ranges`, `inputs` is [N, H], `candidates` is [S, E] and the weights are [P].
+    Call it on `inputs` [B, T, H] and `candidates` [B, E] or [B, 1, E] for weights [B, T], which
+    are zero where masked. With `ranges`, `inputs` is [N, H], `candidates` is [S, E] and the weights
+    are [P].
 
     >>> Attention()(tf.ones([1, 4, 3]), tf.ones([1, 2])).numpy()
     array([[0.25, 0.25, 0.25, 0.25]], dtype=float32)
@@ -35,6 +37,11 @@ class Attention(KernelLayer):
 
     def build(self, inputs_shape: Shape, candidates_shape: Shape) -> None:
         width = inputs_shape[-1] or 0
+        if self.score == "din" and candidates_shape[-1] != width:
+            raise InvalidOption(
+                f"score='din' needs candidates as wide as the inputs, {width}, "
+                f"not {candidates_shape[-1]}"
+            )
         if self.score != "din":
             linear = self.score == "bilinear"
             self.to_query = Dense(width, None if linear else "prelu", not linear, **self.inherited)
@@ -47,13 +54,18 @@ class Attention(KernelLayer):
         self,
         inputs: tf.Tensor,
         candidates: tf.Tensor,
+        *,
         mask: tf.Tensor | None = None,
         inputs_mask: tf.Tensor | None = None,
         ranges: Ranges | None = None,
     ) -> tf.Tensor:
+        candidates = candidate_rows(candidates)
         if ranges is not None:
             return self._softmax(inputs, candidates, ranges)
         packing = Packing(inputs, inputs_mask if mask is None else mask)
+        tf.debugging.assert_equal(
+            tf.shape(candidates)[0], packing.size[0], "there must be one candidate for each history"
+        )
         return packing.unpack(self._softmax(packing.pack(inputs), candidates, packing.ranges))
 
     def _softmax(self, rows: tf.Tensor, queries: tf.Tensor, ranges: Ranges) -> tf.Tensor:

@@ -51,6 +51,8 @@ class Packing:
     """Moves between padded [B, T, ...] tensors and their real steps, [P, ...]."""
 
     def __init__(self, padded: tf.Tensor, mask: tf.Tensor | None) -> None:
+        if len(padded.shape) != 3:
+            raise InvalidOption(f"inputs must be [batch, time, width], not {padded.shape}")
         self.size = tf.shape(padded)[:2]
         self.static_size = padded.shape[:2]
         self.mask = None if mask is None else tf.cast(mask, tf.bool)
@@ -67,6 +69,11 @@ class Packing:
         )
 
     def pack(self, padded: tf.Tensor) -> tf.Tensor:
+        tf.debugging.assert_equal(
+            tf.shape(padded)[:2],
+            self.size,
+            "a sequence must be [batch, time, ...], as the inputs are",
+        )
         if self.mask is None:
             return tf.reshape(padded, [-1, *padded.shape[2:]])
         return tf.gather_nd(padded, self.places)
@@ -79,8 +86,3 @@ class Packing:
         else:
             padded = tf.scatter_nd(self.places, steps, shape)
         return tf.ensure_shape(padded, self.static_size + steps.shape[1:])
-
-
-def check_positive(name: str, value: object) -> None:
-    if not isinstance(value, int) or value < 1:
-        raise InvalidOption(f"{name} must be a whole number from 1, not {value!r}")

@@ -4,6 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from dien_tf.errors import InvalidOption
+from dien_tf.layers.arguments import finite_float
 from dien_tf.layers.base import KernelLayer, Shape, register
 from dien_tf.ops import replicas
 from dien_tf.ops.dice import fused_dice, twin_dice
@@ -22,9 +24,9 @@ class Dice(KernelLayer):
 
     def __init__(self, momentum: float = 0.95, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        if not 0 <= momentum < 1:
-            raise ValueError(f"momentum must be from 0 to below 1, not {momentum!r}")
-        self.momentum = momentum
+        self.momentum = finite_float("momentum", momentum)
+        if not 0 <= self.momentum < 1:
+            raise InvalidOption(f"momentum must be from 0 to below 1, not {momentum!r}")
 
     def build(self, input_shape: Shape) -> None:
         width = input_shape[-1]

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from dien_tf.layers.arguments import positive_int, positive_ints
 from dien_tf.layers.base import KernelLayer, register
 from dien_tf.ops.lookup import fused_lookup, twin_lookup
 
@@ -28,9 +29,9 @@ class FieldEmbedding(KernelLayer):
 
     def __init__(self, sizes: Sequence[int], width: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.sizes, self.width = tuple(sizes), width
+        self.sizes, self.width = positive_ints("sizes", sizes), positive_int("width", width)
         self.offsets = tuple(itertools.accumulate(self.sizes, initial=0))
-        self.table = self.weight("table", (self.offsets[-1], width), self._glorot_by_field)
+        self.table = self.weight("table", (self.offsets[-1], self.width), self._glorot_by_field)
         self.built = True
 
     def _glorot_by_field(self, shape: tuple[int, int], dtype: str) -> tf.Tensor:

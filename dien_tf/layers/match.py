@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from dien_tf.layers.arguments import candidate_rows
 from dien_tf.layers.base import KernelLayer, Shape
 from dien_tf.layers.mlp import Dense
 
@@ -18,6 +19,7 @@ class Match(KernelLayer):
                 self.projections[str(index)].build(shape)
 
     def call(self, features: list[tf.Tensor], candidates: tf.Tensor) -> list[tf.Tensor]:
+        candidates = candidate_rows(candidates)
         products = [
             self.projections.get(str(index), tf.identity)(feature) * candidates
             for index, feature in enumerate(features)

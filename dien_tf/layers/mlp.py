@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from dien_tf.errors import check_choice
+from dien_tf.layers.arguments import positive_ints
 from dien_tf.layers.base import KernelLayer, Shape, register
 from dien_tf.layers.dice import Dice
 from dien_tf.ops.dense import fused_dense, twin_dense
@@ -57,9 +58,10 @@ class MLP(KernelLayer):
     def __init__(self, widths: Sequence[int], activation: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         check_choice("activation", activation, ("dice", "prelu", "sigmoid"))
-        self.widths, self.activation = tuple(widths), activation
-        self.stages = [Dense(width, activation, **self.inherited) for width in widths]
+        self.widths, self.activation = positive_ints("widths", widths), activation
+        self.stages = [Dense(width, activation, **self.inherited) for width in self.widths]
         self.stages.append(Dense(1, **self.inherited))
+        self.input_spec = keras.InputSpec(ndim=2)
 
     def build(self, input_shape: Shape) -> None:
         for stage in self.stages:

@@ -5,14 +5,16 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from dien_tf.errors import check_choice
-from dien_tf.layers.base import KernelLayer, Packing, Shape, check_positive, register
+from dien_tf.errors import InvalidOption, check_choice
+from dien_tf.layers import arguments
+from dien_tf.layers.base import KernelLayer, Packing, Shape, register
 from dien_tf.ops.ranges import Ranges, take
 from dien_tf.ops.scan import Weights, fused_scan, twin_scan
 
 
 class _Recurrent(KernelLayer):
     cell: str
+    positional_tensors: int  # the next one is the initial state of `keras.layers.GRU`
 
     def __init__(
         self,
@@ -24,14 +26,22 @@ class _Recurrent(KernelLayer):
         gate_bias: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(kernel, **kwargs)
-        check_positive("units", units)
-        self.units = units
-        self.reset_after = reset_after
-        self.return_sequences = return_sequences
+        super().__init__(kernel, **arguments.without_keras_gru_options(type(self).__name__, kwargs))
+        self.units = arguments.positive_int("units", units)
+        self.reset_after = arguments.boolean("reset_after", reset_after)
+        self.return_sequences = arguments.boolean("return_sequences", return_sequences)
         self.recurrent_initializer = keras.initializers.get(recurrent_initializer)
-        self.gate_bias = gate_bias
+        self.gate_bias = arguments.finite_float("gate_bias", gate_bias)
         self.supports_masking = True
+        self.input_spec = keras.InputSpec(min_ndim=2, max_ndim=3)
+
+    def __call__(self, *tensors: Any, initial_state: Any = None, **kwargs: Any) -> Any:
+        # Keras does not run `call` while a functional model is put together, so the check is here.
+        if initial_state is not None or len(tensors) > self.positional_tensors:
+            raise InvalidOption(
+                f"{type(self).__name__} does not support initial_state; a mask is given as mask="
+            )
+        return super().__call__(*tensors, **kwargs)
 
     def build(self, inputs_shape: Shape) -> None:
         units = self.units
@@ -57,8 +67,6 @@ class _Recurrent(KernelLayer):
     ) -> tf.Tensor:
         if ranges is not None:
             return self._scan(inputs, attention, ranges, training)
-        if len(inputs.shape) != 3:
-            raise ValueError(f"inputs must be [batch, time, width], not {inputs.shape}")
         packing = Packing(inputs, mask)
         if attention is not None:
             attention = tf.squeeze(attention, 2) if len(attention.shape) == 3 else attention
@@ -117,6 +125,8 @@ class GRU(_Recurrent):
         recurrent_initializer: Of the recurrent kernel.
         gate_bias: Initial bias of the update and reset gates.
 
+    Any other option of `keras.layers.GRU` must have its default value. The state starts at zero.
+
     Call it on `inputs` [B, T, D], with `mask` [B, T] or the mask that Keras propagates, for
     [B, units] or [B, T, units]. With `ranges`, `inputs` is [N, D], and the result is [S, units] or
     [P, units].
@@ -126,10 +136,12 @@ class GRU(_Recurrent):
     """
 
     cell = "gru"
+    positional_tensors = 1
 
     def call(
         self,
         inputs: tf.Tensor,
+        *,
         mask: tf.Tensor | None = None,
         ranges: Ranges | None = None,
         training: bool = False,
@@ -138,10 +150,13 @@ class GRU(_Recurrent):
 
 
 class _Attentional(_Recurrent):
+    positional_tensors = 2
+
     def call(
         self,
         inputs: tf.Tensor,
         attention: tf.Tensor,
+        *,
         mask: tf.Tensor | None = None,
         inputs_mask: tf.Tensor | None = None,
         ranges: Ranges | None = None,
