@@ -107,6 +107,53 @@ def test_dice_infers_with_the_statistics_it_trained_on(kernel):
     assert_close(dice(rows[:1]), trained[:1], 1e-4)
 
 
+@pytest.mark.parametrize("propagated", [False, True])
+def test_padding_stays_out_of_dices_statistics(kernel, propagated):
+    steps = tf.constant(np.where(MASKS[..., None], 3 + normal(5, 5, 4), np.float32(99)))
+    results = []
+    for padded in (True, False):
+        dice = layers.Dice(kernel=kernel)
+        with tf.GradientTape() as tape:
+            tape.watch(steps)
+            if not padded:
+                outputs = dice(steps[MASKS], training=True)
+            elif propagated:
+                outputs = dice(keras.layers.Masking(99)(steps), training=True)[MASKS]
+            else:
+                outputs = dice(steps, mask=MASKS, training=True)[MASKS]
+            loss = tf.reduce_sum(outputs * normal(*outputs.shape))
+        results.append([outputs, dice.moments, *tape.gradient(loss, [steps, dice.alpha])])
+    for with_padding, without in zip(*results, strict=True):
+        assert_close(with_padding, without)
+
+
+def test_dice_learns_nothing_from_a_batch_of_padding(kernel):
+    dice = layers.Dice(kernel=kernel)
+    dice(3 + normal(5, 5, 4), training=True)
+    before = dice.moments.numpy()
+    outputs = dice(normal(5, 5, 4), mask=np.zeros((5, 5), bool), training=True)
+    assert np.isfinite(outputs).all()
+    np.testing.assert_array_equal(dice.moments, before)
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_dice_passes_the_mask_on(kernel, training):
+    model = keras.Sequential(
+        [
+            keras.layers.Embedding(9, 6, mask_zero=True),
+            layers.Dice(kernel=kernel),
+            layers.GRU(4, kernel=kernel),
+        ]
+    )
+    padded = model(np.array([[3, 0, 4, 0, 0]]), training=training)
+    assert_close(padded, model(np.array([[3, 4]]), training=training), 1e-6)
+
+
+def test_masked_rows_stay_out_of_an_mlps_statistics(kernel):
+    mlp, rows, real = layers.MLP([4, 3], "dice", kernel=kernel), normal(25, 4), MASKS.ravel()
+    assert_close(mlp(rows, mask=real, training=True)[real], mlp(rows[real], training=True))
+
+
 @pytest.mark.parametrize("score", ["bilinear", "mlp", "din"])
 def test_a_candidate_may_be_a_sequence_of_one(kernel, score):
     attention, steps = layers.Attention(score, kernel=kernel), normal(5, 5, 4)
@@ -210,6 +257,11 @@ def test_a_tensor_of_another_shape_is_refused(kernel, layer, shapes, message):
     arguments = [[4], "dice"] if layer is layers.MLP else []
     with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match=message):
         layer(*arguments, kernel=kernel)(*(normal(*shape) for shape in shapes))
+
+
+def test_dice_refuses_a_mask_of_another_shape():
+    with pytest.raises(tf.errors.InvalidArgumentError, match="mask must have"):
+        layers.Dice()(normal(2, 3, 4), mask=np.ones((3, 2), bool), training=True)
 
 
 def test_din_attention_needs_equal_widths():

@@ -1,5 +1,7 @@
 """The Dice activation, from the Deep Interest Network (arXiv:1706.06978)."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -18,6 +20,9 @@ class Dice(KernelLayer):
     Training uses the statistics of the global batch, over all replicas. Inference uses their
     moving averages, so a row's result does not depend on the other rows.
 
+    `mask`, given or propagated, has the leading axes of the inputs, and is passed on. Masked
+    entries are transformed like the others, but stay out of the statistics.
+
     >>> Dice()(tf.zeros([4, 3])).shape
     TensorShape([4, 3])
     """
@@ -27,6 +32,7 @@ class Dice(KernelLayer):
         self.momentum = finite_float("momentum", momentum)
         if not 0 <= self.momentum < 1:
             raise InvalidOption(f"momentum must be from 0 to below 1, not {momentum!r}")
+        self.supports_masking = True
 
     def build(self, input_shape: Shape) -> None:
         width = input_shape[-1]
@@ -42,10 +48,15 @@ class Dice(KernelLayer):
             trainable=False,
         )
 
-    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
-        training, is_matrix = bool(training and self.trainable), len(inputs.shape) == 2
-        outputs, moments = (fused_dice if self.fused_on_cpu else twin_dice)(
-            self.to_math(inputs if is_matrix else tf.reshape(inputs, [-1, inputs.shape[-1]])),
+    def call(
+        self, inputs: tf.Tensor, *, mask: tf.Tensor | None = None, training: bool = False
+    ) -> tf.Tensor:
+        training = bool(training and self.trainable)
+        dice: Callable[..., Any] = fused_dice if self.fused_on_cpu else twin_dice
+        if training and mask is not None:  # the fused op takes no mask
+            dice = functools.partial(twin_dice, real=_as_matrix(_real_entries(inputs, mask)))
+        outputs, moments = dice(
+            self.to_math(_as_matrix(inputs)),
             self.to_math(self.alpha),
             self.to_math(self.moments),
             training,
@@ -53,7 +64,8 @@ class Dice(KernelLayer):
         )
         if training:
             replicas.assign(self.moments.value, tf.cast(moments, self.moments.dtype))
-        outputs = outputs if is_matrix else tf.reshape(outputs, tf.shape(inputs))
+        if len(inputs.shape) != 2:
+            outputs = tf.reshape(outputs, tf.shape(inputs))
         return tf.cast(outputs, self.compute_dtype)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
@@ -61,3 +73,20 @@ class Dice(KernelLayer):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "momentum": self.momentum}
+
+
+def _as_matrix(values: tf.Tensor) -> tf.Tensor:
+    return values if len(values.shape) == 2 else tf.reshape(values, [-1, values.shape[-1]])
+
+
+def _real_entries(inputs: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    """The mask, repeated along the axes of the inputs that it lacks."""
+    real = tf.cast(mask, tf.bool)
+    tf.debugging.assert_equal(
+        tf.shape(real),
+        tf.shape(inputs)[: len(real.shape)],
+        "mask must have the leading axes of the inputs",
+    )
+    while len(real.shape) < len(inputs.shape):
+        real = real[..., None]
+    return tf.ensure_shape(tf.broadcast_to(real, tf.shape(inputs)), inputs.shape)

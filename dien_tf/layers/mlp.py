@@ -33,7 +33,9 @@ class Dense(KernelLayer):
             self.dice = Dice(**self.inherited)
             self.dice.build((None, self.units))
 
-    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(
+        self, inputs: tf.Tensor, *, mask: tf.Tensor | None = None, training: bool = False
+    ) -> tf.Tensor:
         outputs = (fused_dense if self.fused_on_cpu else twin_dense)(
             self.to_math(inputs),
             self.to_math(self.kernel),
@@ -44,7 +46,9 @@ class Dense(KernelLayer):
             positive = tf.nn.relu(outputs)
             outputs = positive + self.to_math(self.alpha) * (outputs - positive)
         outputs = tf.cast(outputs, self.compute_dtype)
-        return self.dice(outputs, training=training) if self.activation == "dice" else outputs
+        if self.activation == "dice":
+            return self.dice(outputs, mask=mask, training=training)
+        return outputs
 
 
 @register
@@ -62,15 +66,18 @@ class MLP(KernelLayer):
         self.stages = [Dense(width, activation, **self.inherited) for width in self.widths]
         self.stages.append(Dense(1, **self.inherited))
         self.input_spec = keras.InputSpec(ndim=2)
+        self.supports_masking = True
 
     def build(self, input_shape: Shape) -> None:
         for stage in self.stages:
             stage.build(input_shape)
             input_shape = (None, stage.units)
 
-    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(
+        self, inputs: tf.Tensor, *, mask: tf.Tensor | None = None, training: bool = False
+    ) -> tf.Tensor:
         for stage in self.stages:
-            inputs = stage(inputs, training=training)
+            inputs = stage(inputs, mask=mask, training=training)
         return tf.reshape(inputs, [-1])
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

@@ -25,13 +25,28 @@ def _dice_gradient(op: tf.Operation, d_outputs: tf.Tensor, *_: object) -> list[t
 
 
 def twin_dice(
-    inputs: tf.Tensor, alpha: tf.Tensor, moments: tf.Tensor, training: bool, momentum: float
+    inputs: tf.Tensor,
+    alpha: tf.Tensor,
+    moments: tf.Tensor,
+    training: bool,
+    momentum: float,
+    real: tf.Tensor | None = None,
 ) -> tuple[tf.Tensor, tf.Tensor]:
+    """`real`, [R, W], marks the entries that enter the statistics. By default all do."""
+
+    def column_sums(values: tf.Tensor) -> tf.Tensor:
+        if real is not None:
+            values = tf.where(real, values, tf.zeros_like(values))
+        return replicas.total(tf.reduce_sum(values, axis=0))
+
     if training:
-        count = tf.maximum(replicas.total(tf.cast(tf.shape(inputs)[0], inputs.dtype)), 1)
-        mean = replicas.total(tf.reduce_sum(inputs, axis=0)) / count
-        variance = replicas.total(tf.reduce_sum(tf.square(inputs - mean), axis=0)) / count
+        count = column_sums(tf.ones_like(inputs))
+        divisor = tf.maximum(count, 1)
+        mean = column_sums(inputs) / divisor
+        variance = column_sums(tf.square(inputs - mean)) / divisor
         latest = tf.stack([tf.ones_like(mean), mean, variance])
+        if real is not None:  # a batch of nothing but padding teaches nothing
+            latest = tf.where(count > 0, latest, moments)
         moments += (1 - momentum) * (tf.stop_gradient(latest) - moments)
     else:
         mean, variance = tf.unstack(moments[1:] / moments[0])
