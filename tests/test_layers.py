@@ -1,4 +1,5 @@
 import json
+import re
 
 import keras
 import numpy as np
@@ -7,7 +8,7 @@ import tensorflow as tf
 
 import dien_tf
 from dien_tf import layers
-from tests.support import assert_close
+from tests.support import ROOT, assert_close, python
 
 MASKS = np.array(
     [[1, 1, 1, 1, 1], [1, 1, 0, 0, 0], [0, 0, 0, 1, 1], [1, 0, 1, 0, 1], [0, 0, 0, 0, 0]], bool
@@ -152,6 +153,61 @@ def test_dice_passes_the_mask_on(kernel, training):
 def test_masked_rows_stay_out_of_an_mlps_statistics(kernel):
     mlp, rows, real = layers.MLP([4, 3], "dice", kernel=kernel), normal(25, 4), MASKS.ravel()
     assert_close(mlp(rows, mask=real, training=True)[real], mlp(rows[real], training=True))
+
+
+def model_of_every_layer(kernel):
+    history, candidate = keras.Input((None,), dtype="int32"), keras.Input((1,), dtype="int32")
+    embedding = keras.layers.Embedding(9, 6, mask_zero=True)
+    steps, candidates = layers.Dice(kernel=kernel)(embedding(history)), embedding(candidate)
+    interests = layers.GRU(np.int64(6), return_sequences=True, kernel=kernel)(steps)
+    attention = layers.Attention(kernel=kernel)(interests, candidates)
+    state = layers.AUGRU(5, kernel=kernel)(interests, attention)
+    products = layers.Match(kernel=kernel)([state], candidates)
+    logits = layers.MLP(np.array([4]), "dice", kernel=kernel)(keras.ops.concatenate(products, 1))
+    auxiliary = layers.AuxiliaryLoss(kernel=kernel)(interests, steps, -steps)
+    return keras.Model([history, candidate], logits + auxiliary)
+
+
+PRINT_THE_SCORES = """
+inputs = [tf.constant(part) for part in json.loads(sys.argv[2])]
+print(score(inputs).numpy().tolist())
+"""
+LOAD_AN_EXPORT = """
+import json, sys
+sys.modules["dien_tf"] = None
+import tensorflow as tf
+model = tf.saved_model.load(sys.argv[1])
+score = model.serve
+"""
+IDS = [[[3, 4, 5, 0], [0, 2, 0, 7], [0, 0, 0, 0]], [[1], [2], [3]]]
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    """A model that has run on the fused ops, and its scores for IDS."""
+    model, inputs = model_of_every_layer("auto"), [np.int32(part) for part in IDS]
+    model.compile("sgd", "mse")
+    model.fit(inputs, np.ones(3), verbose=0)
+    return model, model.predict(inputs, verbose=0)
+
+
+def test_a_keras_export_needs_only_tensorflow(fitted, tmp_path):
+    model, expected = fitted
+    model.export(tmp_path, verbose=False)
+    printed = python(LOAD_AN_EXPORT + PRINT_THE_SCORES, tmp_path, json.dumps(IDS))
+    assert_close(np.float32(json.loads(printed)), expected)
+    afterwards = tf.function(model).get_concrete_function([tf.constant(part) for part in IDS])
+    assert "DienScan" in {op.type for op in afterwards.graph.get_operations()}
+
+
+def test_a_keras_file_loads_in_a_new_process_as_the_manual_says(fitted, tmp_path):
+    model, expected = fitted
+    model.save(tmp_path / "dien.keras")
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/models.md").read_text(), re.DOTALL)
+    (loading,) = [block for block in blocks if "load_model" in block]
+    code = f"{loading}\nimport json, sys, tensorflow as tf\nscore = model{PRINT_THE_SCORES}"
+    printed = python(code, "", json.dumps(IDS), cwd=tmp_path, PYTHONPATH=str(ROOT))
+    assert_close(np.float32(json.loads(printed)), expected)
 
 
 @pytest.mark.parametrize("score", ["bilinear", "mlp", "din"])

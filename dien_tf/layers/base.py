@@ -5,6 +5,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from tensorflow.python.saved_model import save_context
 
 from dien_tf.errors import InvalidOption, check_choice
 from dien_tf.ops.choice import KERNELS, choose_kernel
@@ -25,10 +26,23 @@ class KernelLayer(keras.layers.Layer):
         self.math_dtype = "float64" if self.compute_dtype == "float64" else "float32"
         if self.math_dtype == "float64" and kernel == "fused":
             raise InvalidOption("kernel='fused' computes in float32; use kernel='tf' for float64")
-        self.fused = self.math_dtype == "float32" and choose_kernel(kernel).kernel == "fused"
-        # Only the scan has a GPU kernel. The other ops' twins are their GPU path.
-        self.fused_on_cpu = self.fused and not tf.config.get_visible_devices("GPU")
+        self._can_fuse = self.math_dtype == "float32" and choose_kernel(kernel).kernel == "fused"
+        self._has_gpu = bool(tf.config.get_visible_devices("GPU"))
         self.supports_jit = False  # XLA has no custom ops, and needs static shapes
+
+    @property
+    def fused(self) -> bool:
+        """Whether a call made now uses the fused ops.
+
+        TensorFlow traces a model again as it writes a SavedModel. That trace gets the twins, so
+        that it loads without this package. A concrete function from before is saved as it is.
+        """
+        return self._can_fuse and not save_context.in_save_context()
+
+    @property
+    def fused_on_cpu(self) -> bool:
+        """Only the scan has a GPU kernel. The other ops' twins are their GPU path."""
+        return self.fused and not self._has_gpu
 
     @property
     def inherited(self) -> dict[str, Any]:

@@ -3,10 +3,11 @@
 import tensorflow as tf
 
 from dien_tf.layers.arguments import candidate_rows
-from dien_tf.layers.base import KernelLayer, Shape
+from dien_tf.layers.base import KernelLayer, Shape, register
 from dien_tf.layers.mlp import Dense
 
 
+@register
 class Match(KernelLayer):
     """For each feature [C, any width], its elementwise and inner products with the candidates."""
 

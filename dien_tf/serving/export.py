@@ -51,6 +51,7 @@ def _signature(scorer: Scorer, names: list[str]) -> Any:
         scores = scorer.model.probabilities(scorer.encode(inputs))
         return {"probability": tf.reshape(scores, tf.shape(inputs["candidate_item"]))}
 
+    # Tracing here keeps the chosen kernel: a trace made while saving would use stock ops.
     function = tf.function(serve, autograph=False)
     return function.get_concrete_function(**{name: scorer.spec(name) for name in names})
 
