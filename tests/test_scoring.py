@@ -7,7 +7,7 @@ import pytest
 
 import dien_tf
 from dien_tf import metrics, score_files
-from tests.support import assert_close, rows_with_scores
+from tests.support import assert_close, python, rows_with_scores
 
 ITEMS = [f"i{number}" for number in range(100)]
 
@@ -65,6 +65,37 @@ def test_eight_threads_get_the_results_of_one(small_run):
         together = list(pool.map(lambda n: scorer.score(ITEMS[:n], ITEMS * 3), range(64)))
     for length, scores in enumerate(together):
         np.testing.assert_array_equal(scores, scorer.score(ITEMS[:length], ITEMS * 3))
+
+
+FORKS = """
+import os, signal, sys
+import dien_tf
+
+def score_in_a_child(get_scorer):
+    if os.fork() == 0:
+        signal.alarm(60)  # ends a child that hangs
+        try:
+            print(get_scorer().score(["i1"], ["i2"])[0], flush=True)
+        except dien_tf.DienError as error:
+            print(error, flush=True)
+        os._exit(0)
+    assert os.wait()[1] == 0
+
+run = dien_tf.load(sys.argv[1])
+score_in_a_child(lambda: run.scorer)
+import tensorflow as tf
+tf.constant(1)
+score_in_a_child(lambda: run.scorer)
+print(run.scorer.score(["i1"], ["i2"])[0], flush=True)
+score_in_a_child(lambda: run.scorer)
+"""
+
+
+def test_a_fork_works_before_tensorflow_starts_and_is_refused_after(small_run):
+    early_child, new_scorer, parent, inherited_scorer = python(FORKS, small_run.folder).splitlines()
+    assert early_child == parent
+    assert "forked after it started" in new_scorer and "spawn" in new_scorer
+    assert inherited_scorer == new_scorer
 
 
 @pytest.mark.parametrize("form", ["joined", "json", "pandas", "parquet"])

@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 from tensorflow.python.saved_model import save_context
 
+from dien_tf import forks
 from dien_tf.errors import InvalidOption, check_choice
 from dien_tf.ops.choice import KERNELS, choose_kernel
 from dien_tf.ops.ranges import Ranges
@@ -19,6 +20,7 @@ class KernelLayer(keras.layers.Layer):
     """A layer that runs on a fused op or on its twin. The weights are the same either way."""
 
     def __init__(self, kernel: str = "auto", **kwargs: Any) -> None:
+        forks.check_tensorflow_can_run()  # every model, and so every scorer, starts with a layer
         super().__init__(**kwargs)
         check_choice("kernel", kernel, KERNELS)
         self.kernel_choice = kernel

@@ -10,6 +10,7 @@ import pandas as pd
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from dien_tf import forks
 from dien_tf.batch import Batch
 from dien_tf.data.manifest import Prepared
 from dien_tf.errors import InvalidOption
@@ -19,7 +20,7 @@ from dien_tf.serving.encoder import Encoder
 
 
 class Scorer:
-    """Computes the history once for all its candidates. Threads may share one."""
+    """Computes the history once for all its candidates. Threads may share one; forks may not."""
 
     def __init__(self, model: Model, data: Prepared) -> None:
         self.model, self.encoder = model, Encoder(data, model.recipe.max_history)
@@ -77,6 +78,7 @@ class Scorer:
     def _tensors(
         self, history: Sequence[str], candidates: Sequence[str], others: dict[str, Any]
     ) -> dict[str, tf.Tensor]:
+        forks.check_tensorflow_can_run()
         refuse_unknown((name for name in others if name not in self.inputs), self.inputs)
         given = {"history_item": history, "candidate_item": candidates, **others}
         tensors = {}
