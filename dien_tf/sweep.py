@@ -3,6 +3,7 @@
 import concurrent.futures
 import dataclasses
 import logging
+import math
 import os
 import time
 import warnings
@@ -13,7 +14,7 @@ import joblib
 import tensorflow as tf
 
 import dien_tf
-from dien_tf import api, experiment, models, runs
+from dien_tf import experiment, models, runs, sweep_worker
 from dien_tf.config import Config, TableOptions
 from dien_tf.data.prepare import slug
 from dien_tf.errors import DienError, InvalidOption
@@ -76,10 +77,15 @@ def _run_all(jobs: list[dict[str, Any]], at_once: int | None) -> None:
     )
     try:
         results = joblib.Parallel(
-            at_once, return_as="generator_unordered", batch_size=1, initializer=api.start_tensorflow
+            at_once,
+            return_as="generator_unordered",
+            batch_size=1,
+            initializer=sweep_worker.start,
+            initargs=(os.getpid(),),
         )(tasks)
         for done, line in enumerate(results, 1):
-            rounds, rounds_left = -(-done // at_once), -(-(len(jobs) - done) // at_once)
+            rounds = math.ceil(done / at_once)
+            rounds_left = math.ceil((len(jobs) - done) / at_once)
             minutes = (time.monotonic() - started) / rounds * rounds_left / 60
             _log.info("%d/%d %s; about %.1f min left", done, len(jobs), line, minutes)
     except concurrent.futures.BrokenExecutor as error:

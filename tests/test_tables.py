@@ -1,3 +1,10 @@
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +14,7 @@ from dien_tf import metrics
 from dien_tf.config import Config
 from dien_tf.evaluation.intervals import paired_differences
 from dien_tf.reporting import published
-from tests.support import SMALL_RUN
+from tests.support import ROOT, SMALL_DATA, SMALL_RUN, flags
 
 MINE = """
 import tensorflow as tf
@@ -45,6 +52,27 @@ def test_a_table_with_a_users_model_resumes_and_refuses_other_data(small_run, tm
     (tmp_path / "mine.py").write_text(MINE.replace("reduce_max", "reduce_min"))
     with pytest.raises(dien_tf.DienError, match="model_file is"):
         dien_tf.table(**options)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_the_workers_end_with_the_table(tmp_path, stop):
+    options = SMALL_DATA | {"models": "base", "seeds": 2, "jobs": 2, "epochs": 100_000}
+    table = subprocess.Popen(
+        [sys.executable, "-m", "experiments.table", *flags(options), f"--out={tmp_path}"],
+        cwd=ROOT,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    )
+    try:
+        while len(list(tmp_path.glob("base-seed*/run.json"))) < 2:
+            assert table.poll() is None
+            time.sleep(0.1)
+        table.send_signal(stop)
+        # The workers share the table's output, so it closes only when all of them have ended.
+        assert table.communicate(timeout=60)[0] == b""
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(table.pid, signal.SIGKILL)
 
 
 def test_intervals_match_a_plain_bootstrap_of_users():
