@@ -1,4 +1,5 @@
 import contextlib
+import copy
 import os
 import signal
 import subprocess
@@ -13,7 +14,9 @@ import dien_tf
 from dien_tf import metrics
 from dien_tf.config import Config
 from dien_tf.evaluation.intervals import paired_differences
-from dien_tf.reporting import published
+from dien_tf.reporting import figures, published
+from dien_tf.reporting.tables import Table
+from dien_tf.runs import Run
 from tests.support import ROOT, SMALL_DATA, SMALL_RUN, flags
 
 MINE = """
@@ -52,6 +55,40 @@ def test_a_table_with_a_users_model_resumes_and_refuses_other_data(small_run, tm
     (tmp_path / "mine.py").write_text(MINE.replace("reduce_max", "reduce_min"))
     with pytest.raises(dien_tf.DienError, match="model_file is"):
         dien_tf.table(**options)
+
+
+def run_with(run, **options):
+    """The same results, as if these options had been given too."""
+    results = copy.deepcopy(run.metrics)
+    results["config"] |= options
+    return Run(run.folder, metrics=results)
+
+
+def test_every_file_names_the_options_that_differ(small_run, tmp_path, monkeypatch):
+    drawn, png = [], figures.png
+    monkeypatch.setattr(figures, "png", lambda figure: drawn.append(figure) or png(figure))
+    changes = {"head": [9, 4], "reset_after": False, "negative_rate": 0.5, "data_dir": "my $a$"}
+    first = run_with(small_run, **changes, seed=3)
+    resumed = run_with(small_run, **changes, seed=4, kernel="tf")
+    Table(tmp_path, {"dien": [first, resumed]}).write()
+
+    expected = (
+        "--preset=paper --data_dir='my $a$' --demo_users=300 --demo_items=100 --split=time "
+        "--negative_rate=0.5 --head=9,4 --reset_after=false --epochs=2 --learning_rate=0.01 "
+        "--checks_per_epoch=2 --seed=3 --kernel=tf"
+    )
+    assert pd.read_csv(tmp_path / "table.csv")["options"].tolist() == [expected]
+    assert expected in (tmp_path / "table.md").read_text()
+    assert expected in (tmp_path / "table.tex").read_text()
+    assert drawn[0].get_supxlabel().split() == expected.split()
+
+
+def test_an_option_that_undoes_a_preset_or_protocol_is_named(small_run, tmp_path):
+    given = {"protocol": "authors", "ties": "shuffle", "gate": "paper"}
+    run = run_with(small_run, **Config.from_options(given).as_options())
+    assert Table(tmp_path, {"dien": [run]}).options == (
+        "--preset=released --split=users --ties=shuffle --gate=paper --protocol=authors"
+    )
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])

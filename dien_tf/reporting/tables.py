@@ -1,14 +1,17 @@
 """Runs of several models and seeds as the paper's tables: Markdown, CSV, LaTeX and a plot."""
 
 import re
+import textwrap
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from dien_tf import files
 from dien_tf.evaluation import intervals
 from dien_tf.reporting import figures, published, summary
+from dien_tf.reporting.flags import differing_flags
 from dien_tf.runs import Run
 
 
@@ -19,12 +22,15 @@ class Table:
         frame: For each model, `mean`, `std`, `runs`, and its `difference` from the reference model
             with that difference's 95% interval, `low` to `high`.
         runs: Each model's runs.
+        options: The preset and every option that differs from it, as flags.
     """
 
     def __init__(self, folder: Path, runs: dict[str, list[Run]]) -> None:
         self.folder, self.runs = folder, runs
         self.reference = "dien" if "dien" in runs else list(runs)[-1]
         self._results = runs[self.reference][0].metrics
+        configs = [run.metrics["config"] for each in runs.values() for run in each]
+        self.options = differing_flags(configs)
         self._papers = published.columns_for(self._results)
         aucs = pd.DataFrame({m: [r.metrics["test"]["auc"] for r in runs[m]] for m in runs})
         rows = runs[self.reference][0].predictions
@@ -43,13 +49,11 @@ class Table:
         return f"{self.markdown()}\nSaved in {self.folder} as table.md, .csv, .tex and .png"
 
     def write(self) -> None:
-        best_rule = self._results["audit"]["best_rule_auc"]
-        title = f"{self._results['data']['name']}, preset {self._results['config']['preset']}"
         contents = {
             "md": self.markdown().encode(),
             "tex": self.latex().encode(),
-            "csv": self.frame.to_csv(index_label="model").encode(),
-            "png": figures.png(figures.of_table(self.frame, title, best_rule)),
+            "csv": self.frame.assign(options=self.options).to_csv(index_label="model").encode(),
+            "png": figures.png(self._figure()),
         }
         for suffix, content in contents.items():
             with files.atomic(self.folder / f"table.{suffix}") as draft:
@@ -62,11 +66,12 @@ class Table:
                 "| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows]
             ]
             parts.append("\n".join([f"## {title}\n", *lines]))
+        parts.append(f"Options:\n\n    {self.options}")
         notes = (re.sub(r"([\\`*_<\[|$])", r"\\\1", note) for note in self._notes())
         return "\n\n".join([*parts, "\n".join(f"- {note}" for note in notes)]) + "\n"
 
     def latex(self) -> str:
-        lines = [f"% {note}" for note in self._notes()]
+        lines = [f"% {note}" for note in [f"Options: {self.options}", *self._notes()]]
         for title, rows in self._sections().items():
             header, *body = (
                 re.sub("([_%])", r"\\\1", " & ".join(row)).replace("±", r"$\pm$") + r" \\"
@@ -76,6 +81,14 @@ class Table:
             lines += [rf"\begin{{tabular}}{{l{'c' * (len(rows[0]) - 1)}}}", r"\hline", header]
             lines += [r"\hline", *body, r"\hline", r"\end{tabular}", r"\end{table}"]
         return "\n".join(lines) + "\n"
+
+    def _figure(self) -> Figure:
+        title = f"{self._results['data']['name']}, preset {self._results['config']['preset']}"
+        figure = figures.of_table(self.frame, title, self._results["audit"]["best_rule_auc"])
+        lines = textwrap.wrap(self.options, width=95, break_on_hyphens=False)
+        figure.supxlabel("\n".join(lines), fontsize=8, family="monospace", parse_math=False)
+        figure.set_figheight(figure.get_figheight() + 0.14 * len(lines))  # inches
+        return figure
 
     def _sections(self) -> dict[str, list[list[str]]]:
         """A model that is in none of the paper's tables joins each of them."""
