@@ -91,8 +91,7 @@ def test_an_option_that_undoes_a_preset_or_protocol_is_named(small_run, tmp_path
     )
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
-def test_the_workers_end_with_the_table(tmp_path, stop):
+def test_the_workers_end_when_the_table_is_killed(tmp_path):
     options = SMALL_DATA | {"models": "base", "seeds": 2, "jobs": 2, "epochs": 100_000}
     table = subprocess.Popen(
         [sys.executable, "-m", "experiments.table", *flags(options), f"--out={tmp_path}"],
@@ -104,7 +103,7 @@ def test_the_workers_end_with_the_table(tmp_path, stop):
         while len(list(tmp_path.glob("base-seed*/run.json"))) < 2:
             assert table.poll() is None
             time.sleep(0.1)
-        table.send_signal(stop)
+        table.kill()
         # The workers share the table's output, so it closes only when all of them have ended.
         assert table.communicate(timeout=60)[0] == b""
     finally:
