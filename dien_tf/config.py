@@ -38,6 +38,9 @@ class SourceOptions(FileOptions):
     max_dropped: float | None = option(
         None, "Share of unusable rows that stops a run. Default: 0.05.", low=0, high=1
     )
+    join_clicks: bool | None = option(
+        None, "Join a click's own row to its impression's. Default: if the log is written so."
+    )
     scheduler: str | None = option(None, "Address of a Dask scheduler to prepare on.")
     demo_users: int = option(4000, "Users in the simulated data.", low=1)
     demo_items: int = option(1000, "Items in the simulated data.", low=40)

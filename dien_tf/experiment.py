@@ -37,6 +37,7 @@ _DATA_FACTS = (
     "items",
     "events",
     "dropped",
+    "joined_clicks",
     "starts_shown",
     "has_times",
     "sampled_negatives",

@@ -23,6 +23,10 @@ def rows(manifest: Manifest) -> dict[str, str]:
         "input": f"{manifest.events + dropped:,} events = {manifest.events:,} kept + {dropped:,} "
         "dropped" + "".join(f"; {count:,}: {why}" for why, count in manifest.dropped.items())
     }
+    if manifest.joined_clicks:
+        lines["joined"] = (
+            f"{manifest.joined_clicks:,} clicks, logged as second rows, to their impressions"
+        )
     if manifest.without_negative:
         lines["left out"] = f"{manifest.without_negative:,} targets with no other item to sample"
     for split in SPLITS:

@@ -53,6 +53,7 @@ class Manifest:
     dropped: dict[str, int]  # input rows, by reason
     without_negative: int  # targets left out because their pool had no other item
     best_auc: float | None  # of a simulator's true probabilities on the test rows
+    joined_clicks: int = 0  # click rows that were joined to their impressions
 
     def write(self, folder: Path) -> None:
         content = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}

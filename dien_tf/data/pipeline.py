@@ -87,7 +87,13 @@ class Pipeline:
                 f"user {busiest!r} has {most:,} events, and the limit is {MAX_USER_EVENTS:,}"
             )
         items = db.sql("SELECT count(DISTINCT item) FROM events").fetchall()[0][0]
-        return {"users": users, "items": items, "events": events, "dropped": dropped}
+        return {
+            "users": users,
+            "items": items,
+            "events": events,
+            "dropped": dropped,
+            "joined_clicks": self.source.joined_clicks,
+        }
 
     def _assign(self, db: duckdb.DuckDBPyConnection) -> dict[str, Any]:
         earlier = self.earlier.manifest if self.earlier else None

@@ -23,6 +23,7 @@ class Source(abc.ABC):
     has_times = True  # if not, `time` is only an order
     has_negatives = False  # if not, they are sampled
     negatives_from_all_events = False  # under the users split
+    joined_clicks = 0  # click rows that `load` joined to their impressions
     published_counts: tuple[int, int] | None = None  # the paper's users and items
 
     @property

@@ -8,7 +8,7 @@ import msgspec
 
 from dien_tf.data import times
 from dien_tf.data.fields import Field, sql_columns
-from dien_tf.data.sources import specs
+from dien_tf.data.sources import click_rows, specs
 from dien_tf.data.sources.base import Dropped, Source, file_identities
 from dien_tf.data.sources.tables import TextFile, find_files
 from dien_tf.errors import DienError
@@ -64,6 +64,9 @@ class EventLog(Source):
                     self._check_times(db, file)
                     db.execute(f"{verb} {self._rows(db, file, is_behaviour_log=bool(index))}")
         dropped = self._dropped(db)
+        if self.has_negatives and self.spec.join_clicks is not False:
+            always = self.spec.join_clicks is True
+            self.joined_clicks = click_rows.join(db, self._values, always)
         self._create_events(db, own, has_requests=bool(first.column("request")))
         return dropped
 

@@ -55,6 +55,7 @@ class Spec(Strict):
     end: str | int | None = None
     delay_seconds: Annotated[float, msgspec.Meta(ge=0, le=1e9)] = 0
     max_dropped: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.05
+    join_clicks: bool | None = None  # by default, the log decides
     origin: str = ""  # where the files come from, for the message when they are missing
 
     def fields(self) -> tuple[Field, ...]:
@@ -116,4 +117,6 @@ def _with_flags(spec: Spec, options: SourceOptions) -> Spec:
     spec.time_zone = options.time_zone or spec.time_zone
     if options.max_dropped is not None:
         spec.max_dropped = options.max_dropped
+    if options.join_clicks is not None:
+        spec.join_clicks = options.join_clicks
     return spec
