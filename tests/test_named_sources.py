@@ -1,11 +1,14 @@
 import gzip
+import json
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import dien_tf
-from tests.support import examples, shared
+from dien_tf import metrics
+from dien_tf.data.fields import UNKNOWN
+from tests.support import examples, shared, write_lines
 
 
 def under_publishers_names(folder, names):
@@ -45,6 +48,56 @@ def test_amazon_2023_has_milliseconds_and_parent_items(tmp_path):
     data = dien_tf.prepare(dataset="amazon2023:Gift_Cards", data_dir=tmp_path)
     assert data.manifest.events == 10 and data.items["category"].notna().any()
     assert 1549866158332 in set(examples(data, "train")["time"])
+
+
+def write_later_amazon(folder, edition, reviews, metadata):
+    """`reviews` are (user, item, time). Returns the options that read the files."""
+    names, keys = {
+        "amazon2018": (["X_5.json.gz", "meta_X.json.gz"], ["reviewerID", "asin", "unixReviewTime"]),
+        "amazon2023": (["X.jsonl.gz", "meta_X.jsonl.gz"], ["user_id", "parent_asin", "timestamp"]),
+    }[edition]
+    lines = [json.dumps(dict(zip(keys, review, strict=True))) for review in reviews]
+    write_lines(folder / names[0], lines)
+    write_lines(folder / names[1], map(json.dumps, metadata))
+    return {"dataset": f"{edition}:X", "data_dir": folder}
+
+
+@pytest.mark.parametrize("edition", ["amazon2018", "amazon2023"])
+def test_on_a_long_tail_an_unknown_candidate_says_nothing(tmp_path, edition):
+    random = np.random.default_rng(0)
+    reviews = []
+    for user in range(12_000):
+        # Those who write few reviews choose rarer items, and each of them has one last event too.
+        count, items = (1, 1_000_000) if random.random() < 0.7 else (8, 300)
+        reviews += [(f"U{user}", f"B{random.integers(items)}", day) for day in range(count)]
+    data = dien_tf.prepare(**write_later_amazon(tmp_path, edition, reviews, []))
+    for split in ("train", "test"):
+        rows = examples(data, split)
+        unknown = rows["field/item"] == UNKNOWN
+        assert metrics.auc(rows["label"], unknown) == pytest.approx(0.5, abs=0.02)
+    assert unknown.mean() > 0.5
+
+
+def test_amazon_2018_features_are_not_categories(tmp_path):
+    features = ["Imported", "Soft & warm "]
+    metadata = [
+        {"asin": "a", "category": ["Men", "Socks", "Imported", "Soft &amp; warm"]}
+        | {"feature": features},
+        {"asin": "b", "category": ["Men", "Hats"], "feature": features},
+        {"asin": "c", "category": ["Men", "Ties"]},
+        {"asin": "d", "category": ["Imported"], "feature": features},
+    ]
+    reviews = [(f"U{user}", item, 1) for user in range(20) for item in "abcd"]
+    data = dien_tf.prepare(**write_later_amazon(tmp_path, "amazon2018", reviews, metadata))
+    assert data.items["category"].fillna("").tolist() == ["Socks", "Hats", "Ties", ""]
+    assert "no category" not in dien_tf.describe(data)
+
+
+def test_a_set_with_no_categories_says_so(tmp_path):
+    reviews = [(f"U{user}", item, 1) for user in range(20) for item in "ab"]
+    metadata = [{"asin": item, "category": []} for item in "ab"]
+    data = dien_tf.prepare(**write_later_amazon(tmp_path, "amazon2018", reviews, metadata))
+    assert "training has no category values" in dien_tf.describe(data)
 
 
 def test_the_real_2014_metadata_lines_are_read(tmp_path):

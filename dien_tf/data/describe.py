@@ -27,6 +27,9 @@ def rows(manifest: Manifest) -> dict[str, str]:
         lines["joined"] = (
             f"{manifest.joined_clicks:,} clicks, logged as second rows, to their impressions"
         )
+    # A field whose only embedding row is the unknown one.
+    if empty_fields := [name for name, size in manifest.sizes.items() if size == 1]:
+        lines["missing"] = f"training has no {' or '.join(empty_fields)} values to learn from"
     if manifest.without_negative:
         lines["left out"] = f"{manifest.without_negative:,} targets with no other item to sample"
     for split in SPLITS:

@@ -22,12 +22,14 @@ class Edition(NamedTuple):
     item: str
     time: str
     path: str  # the metadata's list of categories, from the widest
+    features: str | None = None  # its list of selling points, if those also stray into `path`
 
 
 EDITIONS = {
     "amazon2018": Edition(
         ("amazon_v2/categoryFilesSmall/{}_5.json.gz", "amazon_v2/metaFiles2/meta_{}.json.gz"),
         *("reviewerID", "asin", "unixReviewTime", "category"),
+        features="feature",
     ),
     "amazon2023": Edition(
         (
@@ -41,7 +43,6 @@ EDITIONS = {
 
 class AmazonLater(Source):
     default_split = "users"
-    negatives_from_all_events = True
 
     def __init__(self, edition: str, category: str, options: SourceOptions) -> None:
         if not re.fullmatch(r"\w+", category):
@@ -59,17 +60,28 @@ class AmazonLater(Source):
         return file_identities(self._files)
 
     def load(self, db: duckdb.DuckDBPyConnection) -> Dropped:
-        _, user, item, time, path = self._edition
+        _, user, item, time, path, features = self._edition
         review = pa.schema({user: pa.string(), item: pa.string(), time: pa.int64()})
-        metadata = pa.schema({item: pa.string(), path: pa.list_(pa.string())})
+        lists = [path, features] if features else [path]
+        metadata = pa.schema({item: pa.string()} | dict.fromkeys(lists, pa.list_(pa.string())))
+        categories = _without(path, features) if features else path
         create_table(db, "reviews", lines.json_tables(self._files[0], review))
-        create_table(db, "metadata", lines.json_tables(self._files[1], metadata, optional=[path]))
+        create_table(db, "metadata", lines.json_tables(self._files[1], metadata, optional=lists))
         db.execute(f"""
             CREATE TABLE events AS
             SELECT {user} AS "user", {item} AS item, leaf AS category, epoch_to_ms({time}) AS time,
                    1 AS label, true AS target, min(reviews.rowid) AS file_order
             FROM reviews LEFT JOIN (
-                SELECT {item}, min({path}[-1]) AS leaf FROM metadata GROUP BY ALL) USING ({item})
+                SELECT {item}, min({categories}[-1]) AS leaf FROM metadata GROUP BY ALL
+            ) USING ({item})
             GROUP BY ALL""")
         repeats = len(db.table("reviews")) - len(db.table("events"))
         return {"a repeat of another review": repeats} if repeats else {}
+
+
+def _without(texts: str, unwanted: str) -> str:
+    """SQL for one list less the entries of another, which may be null."""
+    # The files spell an ampersand in both ways.
+    plain = "trim(replace(text, '&amp;', '&'))"
+    known = f"[{plain} FOR text IN coalesce({unwanted}, [])]"
+    return f"list_filter({texts}, lambda text: NOT list_contains({known}, {plain}))"
