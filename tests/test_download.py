@@ -1,3 +1,4 @@
+import gzip
 import http.server
 import threading
 
@@ -5,6 +6,15 @@ import pytest
 
 import dien_tf
 from tests.support import METADATA, REVIEWS, random_reviews, write_amazon
+
+PAGE = b"<!DOCTYPE html><html><body>Please log in</body></html>"
+SPOILT = {
+    "a page": lambda content: PAGE,
+    "a gzipped page": lambda content: gzip.compress(PAGE),
+    "nothing": lambda content: b"",
+    "cut short": lambda content: content[:-20],
+    "a wrong byte": lambda content: content[:99] + bytes([content[99] ^ 1]) + content[100:],
+}
 
 
 @pytest.fixture
@@ -51,6 +61,34 @@ def test_a_broken_download_resumes_unless_the_file_changed(publisher, tmp_path, 
     assert data.manifest.fingerprint == dien_tf.prepare(**publisher.options).manifest.fingerprint
     half = (tmp_path / "published" / REVIEWS).stat().st_size // 2
     assert publisher.requests[1:] == [(REVIEWS, 0 if changed else half - 1), (METADATA, 0)]
+
+
+@pytest.mark.parametrize("fault", SPOILT)
+def test_a_download_that_is_not_the_file_is_not_kept(publisher, tmp_path, fault):
+    published = tmp_path / "published" / REVIEWS
+    content = published.read_bytes()
+    published.write_bytes(SPOILT[fault](content))
+    with pytest.raises(dien_tf.DienError, match=f"{REVIEWS} sent was not kept"):
+        dien_tf.prepare(dataset="baby", cache_dir=tmp_path)
+    assert [path.suffix for path in (tmp_path / "raw/amazon2014").iterdir()] in ([], [".lock"])
+    published.write_bytes(content)
+    assert dien_tf.prepare(dataset="baby", cache_dir=tmp_path).manifest.users == 200
+
+
+@pytest.mark.parametrize("fault", SPOILT)
+def test_a_bad_file_in_the_cache_is_fetched_again_unless_it_is_the_users(
+    publisher, tmp_path, fault
+):
+    cached = tmp_path / "raw/amazon2014"
+    write_amazon(cached, random_reviews())
+    spoilt = SPOILT[fault]((cached / REVIEWS).read_bytes())
+    (cached / REVIEWS).write_bytes(spoilt)
+    with pytest.raises(dien_tf.DienError, match=f"{REVIEWS}, line|no events"):
+        dien_tf.prepare(dataset="baby", cache_dir=tmp_path, data_dir=cached)
+    assert (cached / REVIEWS).read_bytes() == spoilt
+
+    assert dien_tf.prepare(dataset="baby", cache_dir=tmp_path).manifest.users == 200
+    assert publisher.requests == [(REVIEWS, 0)]
 
 
 def test_offline_the_message_names_the_files_their_addresses_and_the_folder(tmp_path):

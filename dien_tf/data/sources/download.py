@@ -1,6 +1,8 @@
 """Finds a publisher's files, and fetches those that are missing."""
 
+import contextlib
 import http.client
+import logging
 import os
 import urllib.error
 import urllib.request
@@ -11,10 +13,12 @@ import filelock
 
 from dien_tf import files
 from dien_tf.config import SourceOptions
+from dien_tf.data.sources import lines
 from dien_tf.errors import DienError
 from dien_tf.progress import progress_bar
 
 _TIMEOUT_SECONDS = 30
+_log = logging.getLogger(__name__)
 
 
 def raw_folders(options: SourceOptions, collection: str) -> list[Path]:
@@ -33,9 +37,14 @@ def fetch(base: str, relative_addresses: list[str], folders: list[Path]) -> list
     """Returns each file's path. Downloads go to the cache, since `data_dir` may be read-only."""
     base = os.environ.get("DIEN_MIRROR", base).rstrip("/")
     addresses = {Path(relative).name: f"{base}/{relative}" for relative in relative_addresses}
+    *users_folders, cache = folders
+    if cache.resolve() not in map(Path.resolve, users_folders):
+        for name in addresses:
+            if find(name, folders) == cache / name:
+                _discard_if_damaged(cache / name)
     try:
         return [
-            find(name, folders) or _download(address, folders[-1] / name)
+            find(name, folders) or _download(address, cache / name)
             for name, address in addresses.items()
         ]
     except (OSError, http.client.HTTPException) as error:
@@ -50,12 +59,44 @@ def _by_hand(addresses: Mapping[str, str], folders: list[Path], cause: object) -
     )
 
 
+def _beside(path: Path, suffix: str) -> Path:
+    return path.with_name(path.name + suffix)
+
+
+def _discard_if_damaged(path: Path) -> None:
+    """Checks a file that came into the cache in some other way than through `_download`."""
+    if _is_checked(path):
+        return
+    # A cache that cannot be written may still hold all that a run needs.
+    with contextlib.suppress(OSError), filelock.FileLock(_beside(path, ".lock")):
+        if fault := lines.fault_in_records(path):
+            path.unlink()
+            _log.warning("Removed %s from the cache: %s", path, fault)
+        else:
+            _mark_checked(path)
+
+
+def _stamp(path: Path) -> str:
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def _mark_checked(path: Path) -> None:
+    """The check reads gigabytes, so it is made once for each version of a file."""
+    _beside(path, ".checked").write_text(_stamp(path))
+
+
+def _is_checked(path: Path) -> bool:
+    mark = _beside(path, ".checked")
+    return mark.exists() and mark.read_text() == _stamp(path)
+
+
 def _download(address: str, path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + ".partial")
+    partial = _beside(path, ".partial")
     # The server's name for the version that `partial` is the start of.
-    version = path.with_name(path.name + ".version")
-    with filelock.FileLock(path.with_name(path.name + ".lock")):
+    version = _beside(path, ".version")
+    with filelock.FileLock(_beside(path, ".lock")):
         if path.exists():
             return path
         with _request(address, partial, version) as response:
@@ -70,8 +111,13 @@ def _download(address: str, path: Path) -> Path:
                         bar.update(file.write(block))
                 if size and file.tell() < size:
                     raise ConnectionError(f"the connection closed at byte {file.tell()} of {size}")
-        partial.replace(path)
+        fault = lines.fault_in_records(partial)
         version.unlink()
+        if fault:
+            partial.unlink()
+            raise ConnectionError(f"what {address} sent was not kept: {fault}")
+        partial.replace(path)
+        _mark_checked(path)
     return path
 
 

@@ -51,6 +51,20 @@ def _readable_lines(path: Path) -> int:
     return count
 
 
+def fault_in_records(path: Path) -> str | None:
+    """Why a file is not whole gzip data that starts with a `{...}` record. None if it is."""
+    try:
+        with igzip.open(path) as file:
+            start = file.read(_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()
+            if not start.startswith(b"{"):
+                return "it holds no records"
+            while file.read(_BLOCK_BYTES):  # the checksum is at the end
+                pass
+    except _GZIP_ERRORS:
+        return "it is not whole gzip data, and may be an error page"
+    return None
+
+
 def lines(path: Path) -> Iterator[tuple[int, bytes]]:
     """Yields (number, line) for each line that is not blank."""
     for first, block in blocks(path):
