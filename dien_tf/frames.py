@@ -8,6 +8,7 @@ import filelock
 import pandas as pd
 
 from dien_tf import files
+from dien_tf.data import full_disk
 
 
 def stored(frame: pd.DataFrame, cache_dir: str | os.PathLike[str] | None) -> Path:
@@ -18,10 +19,11 @@ def stored(frame: pd.DataFrame, cache_dir: str | os.PathLike[str] | None) -> Pat
     digest = hashlib.sha256(repr(frame.dtypes.to_dict()).encode())
     digest.update(pd.util.hash_pandas_object(frame).to_numpy().data)
     folder = files.local_cache(str(cache_dir or "")) / "frames" / digest.hexdigest()[:16]
-    folder.mkdir(parents=True, exist_ok=True)
     path = folder / "DataFrame.parquet"
-    with filelock.FileLock(folder / ".lock"):
-        if not path.exists():
-            with files.atomic(path) as draft:
-                frame.to_parquet(draft, index=False)
+    with full_disk.explained(folder.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(folder / ".lock"):
+            if not path.exists():
+                with files.atomic(path) as draft:
+                    frame.to_parquet(draft, index=False)
     return path

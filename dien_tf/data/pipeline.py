@@ -70,7 +70,7 @@ class Pipeline:
             with connect(scratch / "events.duckdb") as db:
                 times.install(db, self.source.time_zone)
                 yield db
-        except (duckdb.IOException, duckdb.OutOfMemoryException, duckdb.FatalException) as error:
+        except (duckdb.OperationalError, duckdb.FatalException) as error:
             cause = str(error).splitlines()[0]
             raise DienError(f"cannot prepare {self.source.name}: {cause}") from error
 

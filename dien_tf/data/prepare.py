@@ -12,7 +12,7 @@ import filelock
 
 from dien_tf import files
 from dien_tf.config import Protocol, SourceOptions
-from dien_tf.data import records, remote
+from dien_tf.data import full_disk, records, remote
 from dien_tf.data.manifest import FORMAT_VERSION, Prepared
 from dien_tf.data.pipeline import Pipeline
 from dien_tf.data.sources import find_source
@@ -62,18 +62,27 @@ def slug(name: str) -> str:
 
 def _in_local_cache(pipeline: Pipeline, folder: Path) -> Prepared:
     if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(folder.with_name(f".{folder.name}.lock")):
-            if not folder.exists():
-                with files.atomic(folder) as draft:
-                    pipeline.write(draft)
+        with full_disk.explained(folder.parent):
+            _write_once(pipeline, folder)
     return Prepared(folder)
+
+
+def _write_once(pipeline: Pipeline, folder: Path) -> None:
+    """Another process may be preparing the same data."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder.with_name(f".{folder.name}.lock")):
+        if not folder.exists():
+            with files.atomic(folder) as draft:
+                pipeline.write(draft)
 
 
 def _in_remote_cache(pipeline: Pipeline, address: str) -> Prepared:
     if not remote.is_prepared(address):
         files.cache_home().mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=files.cache_home()) as scratch:
+        with (
+            full_disk.explained(files.cache_home()),
+            tempfile.TemporaryDirectory(dir=files.cache_home()) as scratch,
+        ):
             pipeline.write(Path(scratch, "prepared"))
             remote.upload(Path(scratch, "prepared"), address)
     return remote.open_prepared(address)
