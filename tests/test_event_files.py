@@ -137,6 +137,19 @@ def test_a_frame_and_a_glob_which_notices_a_new_file(log, clean, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("repeat", "name"),
+    [
+        (lambda log: pd.concat([log, log["item"]], axis=1), "item"),
+        (lambda log: log.assign(a=0, b=0).rename(columns={"a": 1, "b": "1"}), "1"),
+        (lambda log: log.set_index([log["user"], log["user"]]).drop(columns="user"), "user"),
+    ],
+)
+def test_a_frame_with_a_repeated_column_is_refused(log, repeat, name):
+    with pytest.raises(dien_tf.DienError, match=f"more than one column called '{name}'"):
+        dien_tf.prepare(dataset=repeat(log))
+
+
 def test_integer_ids_that_pandas_wrote_as_floats(log, tmp_path):
     numbered = log.assign(item=log.index % 9)
     gap = pd.concat([numbered, log[:1].assign(item=np.nan)]).set_index("user", drop=False)
