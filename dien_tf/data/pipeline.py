@@ -17,6 +17,7 @@ from dien_tf.data import protocol as protocols
 from dien_tf.data.fields import Field, names, sql_columns, vocabularies
 from dien_tf.data.manifest import ITEMS, Manifest, Prepared
 from dien_tf.data.partition import Partitioner
+from dien_tf.data.sources import changes
 from dien_tf.data.sources.base import Source
 from dien_tf.errors import DienError
 
@@ -36,7 +37,10 @@ class Pipeline:
 
     def write(self, folder: Path) -> None:
         _log.info("Preparing %s%s", self.source.name, " for the refit" * self.refit)
+        if self.earlier and self.refit:
+            changes.check_same_input(self.source, self.earlier.address)
         folder.mkdir()
+        changes.record(self.source, folder)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch_name:
             scratch = Path(scratch_name)
             with self._database(scratch) as db:
@@ -75,7 +79,8 @@ class Pipeline:
             raise DienError(f"cannot prepare {self.source.name}: {cause}") from error
 
     def _load(self, db: duckdb.DuckDBPyConnection) -> dict[str, Any]:
-        dropped = self.source.load(db)
+        with changes.reading(self.source):
+            dropped = self.source.load(db)
         protocols.check(self.source, self.protocol)
         users, events, most, busiest = db.sql("""
             SELECT count(*), sum(events), max(events), arg_max("user", events)

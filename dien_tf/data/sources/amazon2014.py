@@ -70,7 +70,7 @@ class Amazon2014(Source):
         names = [f"reviews_{category}_5.json.gz", f"meta_{category}.json.gz"]
         return download.fetch(_ADDRESS, names, self._folders)
 
-    def identity(self) -> object:
+    def current_identity(self) -> object:
         return file_identities(self._files)
 
     def load(self, db: duckdb.DuckDBPyConnection) -> Dropped:

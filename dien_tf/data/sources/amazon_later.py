@@ -56,7 +56,7 @@ class AmazonLater(Source):
         names = [name.format(self._category) for name in self._edition.files]
         return download.fetch(_ADDRESS, names, self._folders)
 
-    def identity(self) -> object:
+    def current_identity(self) -> object:
         return file_identities(self._files)
 
     def load(self, db: duckdb.DuckDBPyConnection) -> Dropped:

@@ -32,7 +32,7 @@ class AuthorsSplit(Source):
                 )
             self._files.append(path)
 
-    def identity(self) -> object:
+    def current_identity(self) -> object:
         return file_identities(self._files)
 
     def load(self, db: duckdb.DuckDBPyConnection) -> Dropped:

@@ -1,6 +1,7 @@
 """What a data source provides."""
 
 import abc
+import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -31,8 +32,16 @@ class Source(abc.ABC):
         """Whether its negatives are real non-clicks."""
         return self.has_negatives
 
-    @abc.abstractmethod
     def identity(self) -> object:
+        """The `current_identity` at the first call, which is the one that the cache goes by."""
+        return self._first_identity
+
+    @functools.cached_property
+    def _first_identity(self) -> object:
+        return self.current_identity()
+
+    @abc.abstractmethod
+    def current_identity(self) -> object:
         """JSON that changes whenever the events would. It fetches any missing file."""
 
     @abc.abstractmethod
@@ -51,6 +60,8 @@ class Source(abc.ABC):
         since, cutoff     a target's history is from the one and strictly before the other
         is_test           the source's own split
         true_probability  from a simulator
+
+        Once it returns, the files are not read again.
         """
 
 

@@ -25,7 +25,7 @@ class Demo(Source):
     def __init__(self, users: int, items: int, pages: int, seed: int) -> None:
         self.users, self.items, self.pages, self.seed = users, items, pages, seed
 
-    def identity(self) -> object:
+    def current_identity(self) -> object:
         return [self.users, self.items, self.pages, self.seed]
 
     def load(self, db: duckdb.DuckDBPyConnection) -> Dropped:

@@ -36,7 +36,7 @@ class EventLog(Source):
     def _files(self, table: specs.Table) -> list[Path]:
         return find_files(table, self.folder, self.spec.origin)
 
-    def identity(self) -> object:
+    def current_identity(self) -> object:
         files = [self._files(table) for table in [*self._logs, *self.spec.tables]]
         return [msgspec.to_builtins(self.spec), *map(file_identities, files)]
 
