@@ -44,17 +44,22 @@ def labels(rows):
     return sorted(zip(rows["user"], rows["item"], rows["label"], strict=True))
 
 
-def just_before_midnight(log):
-    return log.assign(timestamp=log["timestamp"] // DAY * DAY + DAY - 1)
+def pages(second_of_day):
+    """Each user sees one page. Unjoined, only a click can have another click in its history."""
+    log = impressions(30_000)
+    users = log.index // 6
+    log = log.assign(user=users.astype(str), timestamp=START + users % 10 * DAY + second_of_day)
+    return log.drop_duplicates(["user", "item"])
 
 
 @pytest.mark.parametrize(
-    ("delay", "timed"),
-    [(0, pd.DataFrame), (5, pd.DataFrame), (5, just_before_midnight)],
+    ("second_of_day", "delays"),
+    [(100, [0]), (100, range(1, 30)), (DAY - 1, range(1, 30))],
     ids=["at once", "seconds later", "after midnight"],
 )
-def test_random_clicks_as_second_rows_score_a_half(tmp_path, delay, timed):
-    log = timed(impressions(30_000)).drop_duplicates(["user", "item", "timestamp"])
+def test_random_clicks_as_second_rows_score_a_half(tmp_path, second_of_day, delays):
+    log = pages(second_of_day)
+    delay = np.random.default_rng(0).choice(delays, len(log))
     options = {"model": "din", "epochs": 1, "learning_rate": 0.01, "held_out_days": 2}
     run = dien_tf.run(dataset=with_click_rows(log, delay), out=tmp_path, **options)
     assert run.metrics["test"]["auc"] == pytest.approx(0.5, abs=0.025)  # three standard errors
@@ -141,6 +146,11 @@ def test_a_few_suspects_give_a_warning_and_the_option_settles_it(tmp_path, caplo
     spec.write_text('join_clicks = true\n[events]\nfiles = "log.csv"')
     assert labels(all_rows(dien_tf.prepare(dataset=spec))) == labels(log)
     assert labels(all_rows(dien_tf.prepare(dataset=spec, join_clicks=False))) == labels(few)
+
+
+def test_a_tiny_log_is_not_joined_on_a_coincidence():
+    log = with_click_rows(impressions(30), 0)
+    assert dien_tf.prepare(dataset=log).manifest.joined_clicks == 0
 
 
 def test_a_real_log_is_left_alone_and_comes_back_from_second_rows():

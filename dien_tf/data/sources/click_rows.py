@@ -15,6 +15,7 @@ from dien_tf.data.fields import sql_columns
 _DELAYS_MS = (0, 3_000, 15_000, 60_000, 300_000, 1_800_000)
 _TIMES_CHANCE = 5  # how far the odds of a delay must exceed chance
 _MIN_SHARE = 0.05  # of all clicks; fewer may be a habit of the users, and not of the tracker
+_MIN_CLICKS = 20  # in a tiny log, chance alone gives any odds
 _TAKES_PART = "dropped IS NULL AND target"
 _log = logging.getLogger(__name__)
 
@@ -95,7 +96,7 @@ def _longest_unexplained_delay(db: duckdb.DuckDBPyConnection) -> int | None:
     if not unexplained:
         return None
     suspects = sum(clicks[delay] for delay in unexplained)
-    if suspects < _MIN_SHARE * sum(clicks.values()):
+    if suspects < max(_MIN_CLICKS, _MIN_SHARE * sum(clicks.values())):
         _log.warning(
             "%d clicks look like second rows of their impressions, too few to be sure; "
             "give --join_clicks if they are",
