@@ -19,27 +19,34 @@ _TRAINING_EVENTS = 2_000_000
 _STEPS = 50
 ID_ORDER = "the candidate's id is above the last one's"
 _ID_ORDER_ALARM = 0.05
+_LEAK_AUC = 0.85  # no one field of an honest click log comes near this
 
 
 class Evidence(NamedTuple):
     rows: pd.DataFrame  # the first test rows: label, history_length, popularity and known
     rules: dict[str, float]
+    fields: dict[str, float]  # the AUC of each field's click rates in training
+    file_order_auc: float | None  # of ID_ORDER, if the order of a file's rows can be its cause
     tied_share: float | None
 
 
 def report(data: Prepared, scores: NDArray[np.float32]) -> dict[str, Any]:
-    rows, rules, tied_share = evidence(data)
+    rows, rules, fields, file_order_auc, tied_share = evidence(data)
     model = metrics.auc(rows["label"], scores[: len(rows)])
     rule = max(rules, key=lambda name: abs(rules[name] - 0.5))
     best = max(rules[rule], 1 - rules[rule])
     warnings = []
-    # Three standard errors, so that a small test set raises no false alarm.
-    noise = 3 * (12 * max(1, rows["label"].value_counts().min())) ** -0.5
-    if abs(rules[ID_ORDER] - 0.5) > max(_ID_ORDER_ALARM, noise):
+    if file_order_auc is not None:
         warnings.append(
-            f"the order of ids predicts the label (AUC {rules[ID_ORDER]:.3f}), so part of this AUC "
+            f"the order of ids predicts the label (AUC {file_order_auc:.3f}), so part of this AUC "
             "may come from how the file was sorted, not from behaviour"
         )
+    warnings += [
+        f"the field {name} alone scores AUC {auc:.3f}; if it is only known after the click, it "
+        "leaks the label, and must be left out"
+        for name, auc in fields.items()
+        if name not in ("user", "item") and auc > max(_LEAK_AUC, 0.5 + _noise(rows["label"]))
+    ]
     if best >= model:
         warnings.append(f'the one-line rule "{rule}" scores {best:.4f}, and the model {model:.4f}')
     return {
@@ -47,10 +54,17 @@ def report(data: Prepared, scores: NDArray[np.float32]) -> dict[str, Any]:
         "tied_share": tied_share,
         "unknown_share": float(1 - rows["known"].mean()),
         "rules": rules,
+        "fields": fields,
         "best_rule": rule,
         "best_rule_auc": best,
         "warnings": warnings,
     }
+
+
+def _noise(labels: pd.Series) -> float:
+    """Three standard errors of an AUC, so that a small test set raises no false alarm."""
+    rarer = min((labels == 0).sum(), (labels == 1).sum())
+    return 3 * (12 * max(1, rarer)) ** -0.5
 
 
 @functools.lru_cache(maxsize=1)
@@ -76,9 +90,9 @@ def evidence(data: Prepared) -> Evidence:
         / np.maximum(popularity, 1),
         "the candidate is unknown": item == UNKNOWN,
     }
+    click_rates = {name: _click_rates(answers, targets, name) for name in data.manifest.sizes}
     if not data.manifest.sampled_negatives:
-        rate = (counts(clicks) + answers["label"].mean()) / (counts(answers) + 1)
-        scores["the item's click rate in training"] = rate
+        scores["the item's click rate in training"] = click_rates["item"]
 
     rows = targets[["label"]].assign(
         history_length=targets["end"] - targets["start"],
@@ -88,7 +102,42 @@ def evidence(data: Prepared) -> Evidence:
     rules = {name: metrics.auc(rows["label"], np.float64(score)) for name, score in scores.items()}
     gaps = trained.groupby("owner")["time"].diff().dropna()
     timed = data.manifest.has_times and len(gaps)
-    return Evidence(rows, rules, float((gaps == 0).mean()) if timed else None)
+    return Evidence(
+        rows,
+        rules,
+        {name: metrics.auc(rows["label"], rates) for name, rates in click_rates.items()},
+        rules[ID_ORDER] if _is_from_file_order(data, timeline, targets, scores[ID_ORDER]) else None,
+        float((gaps == 0).mean()) if timed else None,
+    )
+
+
+def _click_rates(trained: pd.DataFrame, tested: pd.DataFrame, field: str) -> NDArray[np.float64]:
+    """For each tested row, the smoothed training click rate of its value of the field."""
+    column, overall = f"field/{field}", trained["label"].mean()
+    counts = trained.groupby(column)["label"].agg(["sum", "size"])
+    rates = (counts["sum"] + overall) / (counts["size"] + 1)
+    return tested[column].map(rates).fillna(overall).to_numpy(float)
+
+
+def _is_from_file_order(
+    data: Prepared, timeline: pd.DataFrame, targets: pd.DataFrame, is_above: NDArray[Any]
+) -> bool:
+    """Ids that rise with time also predict the label, and that is no leak. A file's order can
+    matter only where a target shares its timestamp with the behaviour before it."""
+
+    def predicts(chosen: NDArray[np.bool_]) -> bool:
+        labels = targets["label"][chosen]
+        gap = abs(metrics.auc(labels, is_above[chosen]) - 0.5)
+        return labels.nunique() == 2 and gap > max(_ID_ORDER_ALARM, _noise(labels))
+
+    has_history = (targets["end"] > targets["start"]).to_numpy()
+    if not predicts(has_history):
+        return False
+    if not data.manifest.has_times:  # the authors' files, whose ties are in file order
+        return True
+    last_times = timeline["time"].to_numpy()[targets["end"] - 1]
+    is_tied = has_history & (last_times == targets["time"].to_numpy())
+    return data.manifest.protocol["ties"] == "file" and predicts(is_tied)
 
 
 def _first_rows(data: Prepared, split: str, limit: int) -> records.Rows:
