@@ -12,6 +12,7 @@ from dien_tf.errors import DienError
 DAY_MS = 86_400_000
 # Every zone's days begin on a quarter of an hour, so only these need the slow calendar look-up.
 SLOT = "floor(time / 900000)::BIGINT"
+USER_GROUP = 'seeded_hash("user") % 1000'
 _HELD_OUT_SHARE = 0.1
 _FOREVER = 2**62
 
@@ -23,6 +24,25 @@ class HeldOut(NamedTuple):
     validation: int
     test: int
     end: int
+    # Where all of a day has one timestamp, a period can begin among the users of that instant:
+    # it gets those whose USER_GROUP is at least this.
+    validation_group: int = 0
+    test_group: int = 0
+
+    @property
+    def training_end(self) -> int:
+        """No event at or after this is trained on."""
+        return self.validation + 1 if self.validation_group else self.validation
+
+    @property
+    def split(self) -> str:
+        """SQL for an event's split: 0, 1 or 2."""
+        starts = ((self.validation, self.validation_group), (self.test, self.test_group))
+        has_begun = (
+            f"(time, {USER_GROUP}) >= ({time}, {group})" if group else f"time >= {time}"
+            for time, group in starts
+        )
+        return " + ".join(f"({condition})::INT" for condition in has_begun)
 
 
 def count_days(db: duckdb.DuckDBPyConnection) -> None:
@@ -42,28 +62,79 @@ def find(db: duckdb.DuckDBPyConnection, protocol: Protocol, seen_until: int | No
             ("test_start", protocol.test_start),
         )
     )
-    pinned = validation is not None, test is not None
-    if test is None:
-        test = _last_days(db, protocol, _FOREVER, spare=1 if pinned[0] or seen_until else 2)
-    if validation is None:
-        validation = _last_days(db, protocol, test, spare=0 if seen_until else 1)
-    if seen_until is not None and validation < seen_until:
-        if pinned[0] or (pinned[1] and test <= seen_until):
-            raise DienError(
-                f"the init_from run trained on events up to {times.shown(db, seen_until)}; "
-                "the held-out periods must start then or later"
-            )
-        validation, middle = _first_and_middle(db, seen_until)
-        test = test if pinned[1] or test > validation else middle
-    if validation >= test:
+    if seen_until is None:
+        if test is None:
+            test = _last_days(db, protocol, _FOREVER, spare=2 if validation is None else 1)
+        if validation is None:
+            validation = _last_days(db, protocol, test, spare=1)
+        starts = _Start(validation), _Start(test)
+    else:
+        starts = _after(db, protocol, seen_until, validation, test)
+    if starts[0] >= starts[1]:
         raise DienError(
-            f"validation must start before the test period, {times.shown(db, test)}, "
-            f"not at {times.shown(db, validation)}"
+            f"validation must start before the test period, {times.shown(db, starts[1].time)}, "
+            f"not at {times.shown(db, starts[0].time)}"
         )
+    (validation, validation_group), (test, test_group) = starts
     first = _days_after(db, test, -protocol.target_days) if protocol.target_days else -_FOREVER
-    fixed_length = pinned[1] and protocol.held_out_days
-    end = _days_after(db, test, protocol.held_out_days or 0) if fixed_length else _FOREVER
-    return HeldOut(first, validation, test, end)
+    end = _FOREVER
+    if protocol.test_start and protocol.held_out_days:
+        end = _days_after(db, test, protocol.held_out_days)
+    return HeldOut(first, validation, test, end, validation_group, test_group)
+
+
+class _Start(NamedTuple):
+    time: int
+    group: int = 0
+
+
+def _after(
+    db: duckdb.DuckDBPyConnection,
+    protocol: Protocol,
+    seen_until: int,
+    validation: int | None,
+    test: int | None,
+) -> tuple[_Start, _Start]:
+    """The starts of held-out periods that an earlier model has not trained on."""
+    if (validation is not None and validation < seen_until) or (
+        test is not None and test <= seen_until
+    ):
+        raise DienError(
+            f"the init_from run trained on events up to {times.shown(db, seen_until)}; "
+            "the held-out periods must start then or later"
+        )
+    old_targets, new_days = db.sql(f"""
+        SELECT count(*) FILTER (time < {seen_until}),
+               list(DISTINCT day ORDER BY day) FILTER (time >= {seen_until})
+        FROM events JOIN days ON {SLOT} = slot WHERE target""").fetchall()[0]
+    if not new_days:
+        raise DienError(
+            f"the init_from run trained up to {times.shown(db, seen_until)}, and no target is later"
+        )
+    if not old_targets:  # training needs some of the new days too
+        new_days = new_days[1:]
+    if not new_days and validation is None and test is None:
+        return _at_share(db, seen_until, 0.8), _at_share(db, seen_until, 0.9)
+
+    earliest = max(seen_until, new_days[0]) if new_days else seen_until
+    if test is None:
+        earliest = earliest if validation is None else validation
+        later_days = [day for day in new_days if day > earliest]
+        if not later_days:
+            return _Start(earliest), _at_share(db, earliest, 0.5)
+        test = max(later_days[0], _last_days(db, protocol, _FOREVER, spare=0))
+    if validation is None:
+        validation = max(earliest, _last_days(db, protocol, test, spare=0))
+    return _Start(validation), _Start(test)
+
+
+def _at_share(db: duckdb.DuckDBPyConnection, since: int, share: float) -> _Start:
+    """The point that this share of the targets from `since` are before."""
+    points = f"SELECT time, {USER_GROUP} AS user_group FROM events WHERE target AND time >= {since}"
+    before = int(share * len(db.sql(points)))
+    time, group = db.sql(f"{points} ORDER BY ALL LIMIT 1 OFFSET {before}").fetchall()[0]
+    is_first_of_its_time = not len(db.sql(f"{points} AND time = {time} AND user_group < {group}"))
+    return _Start(time, 0 if is_first_of_its_time else group)
 
 
 def _last_days(db: duckdb.DuckDBPyConnection, protocol: Protocol, before: int, spare: int) -> int:
@@ -80,17 +151,6 @@ def _last_days(db: duckdb.DuckDBPyConnection, protocol: Protocol, before: int, s
         )
     nearest = int(np.abs(daily["share"][:available].cumsum() - _HELD_OUT_SHARE).argmin()) + 1
     return int(daily["day"][(protocol.held_out_days or nearest) - 1])
-
-
-def _first_and_middle(db: duckdb.DuckDBPyConnection, start: int) -> tuple[int, int]:
-    first, middle = db.sql(f"""
-        SELECT min(time), quantile_disc(time, 0.5)
-        FROM events WHERE target AND time >= {start}""").fetchall()[0]
-    if first is None:
-        raise DienError(
-            f"the init_from run trained up to {times.shown(db, start)}, and no target is later"
-        )
-    return first, middle
 
 
 def _days_after(db: duckdb.DuckDBPyConnection, start: int, days: int) -> int:

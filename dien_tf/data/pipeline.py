@@ -104,6 +104,7 @@ class Pipeline:
         earlier = self.earlier.manifest if self.earlier else None
         if earlier and not self.refit:
             _check_held_out_unseen(earlier, self.protocol)
+        protocols.install_hash(db, self.protocol.data_seed)
         held_out = None
         if self.protocol.split == "time":
             periods.count_days(db)
@@ -121,7 +122,7 @@ class Pipeline:
         return {
             "periods": held_out._asdict(),
             "starts_shown": {split: times.shown(db, start) for split, start in starts.items()},
-            "trained_until": min(last + 1, held_out.end) if self.refit else held_out.validation,
+            "trained_until": min(last + 1, held_out.end) if self.refit else held_out.training_end,
         }
 
     def _partitioner(self, folder: Path, scratch: Path) -> Partitioner:

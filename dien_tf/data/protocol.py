@@ -28,6 +28,13 @@ def predicts_last_event(source: Source, protocol: Protocol) -> bool:
     return protocol.split == "users" and not source.has_negatives
 
 
+def install_hash(db: duckdb.DuckDBPyConnection, seed: int) -> None:
+    # MD5 gives the same values in every version of DuckDB; its own hash need not.
+    db.execute(f"""
+        CREATE MACRO seeded_hash(text) AS
+        (md5_number('{seed}:' || text) >> 65::UHUGEINT)::BIGINT""")
+
+
 def assign(
     db: duckdb.DuckDBPyConnection,
     source: Source,
@@ -41,10 +48,6 @@ def assign(
     ones, and every event is in the training split.
     """
     given = db.table("events").columns
-    # MD5 gives the same values in every version of DuckDB; its own hash need not.
-    db.execute(f"""
-        CREATE MACRO seeded_hash(text) AS
-        (md5_number('{protocol.data_seed}:' || text) >> 65::UHUGEINT)::BIGINT""")
     content = sql_columns(["user", "time", "label", *(field.name for field in source.fields)])
     columns = {
         "user_hash": 'seeded_hash("user")',
@@ -60,7 +63,7 @@ def assign(
     target = "target"
     if held_out:
         rows = f"events LEFT JOIN days ON {periods.SLOT} = slot"
-        columns["split"] = f"(time >= {held_out.validation})::INT + (time >= {held_out.test})::INT"
+        columns["split"] = held_out.split
         columns["period"] = "coalesce(day, 0)"
         target += f" AND time >= {held_out.first_target} AND time < {held_out.end}"
     else:
