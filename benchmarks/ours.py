@@ -15,8 +15,8 @@ from benchmarks import timing
 from dien_tf import layers, models
 from dien_tf.batch import Batch
 from dien_tf.config import PRESETS, Config, Execution
+from dien_tf.data import schedule
 from dien_tf.data.reader import Reader
-from dien_tf.data.schedule import Schedule
 from dien_tf.training.cluster import Cluster
 from dien_tf.training.loop import Trainer
 from dien_tf.training.step import Stepper
@@ -66,8 +66,9 @@ def save_rows(options: Options, split: str, path: str) -> dict[str, Any]:
     """The first rows of a split, for the peers."""
     data = dien_tf.prepare(**options)
     longest = Config.from_options(options).recipe.max_history
-    schedule = Schedule(data.manifest, split, _TIMED_ROWS, seed=0)
-    batch = next(iter(Reader(data, schedule, longest, negatives=True).batches()))
+    pairs = schedule.Pieces(rows=2)
+    plan = schedule.Schedule(data.manifest.shards_of(split), pairs, _TIMED_ROWS, seed=0)
+    batch = next(iter(Reader(data, plan, longest, negatives=True).batches()))
     np.savez(
         path,
         sizes=[data.manifest.sizes[name] for name in data.manifest.item_fields],
@@ -126,7 +127,7 @@ def step_time(items: int) -> dict[str, Any]:
     """Milliseconds, on uniformly drawn ids: the worst case for the caches."""
     recipe, random = Config.from_options({}).recipe, np.random.default_rng(0)
     stepper = Stepper(
-        models.MODELS["dien"](recipe, [items, 1000], [], "auto"), Cluster(Execution())
+        models.MODELS["dien"](recipe, [items, 1000], [], "auto"), Cluster(Execution()), 128
     )
     ids = [random.integers(0, [items, 1000], (3000, rows, 2), np.int32) for rows in (448, 128, 448)]
     fixed = Batch(

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dien_tf import forks
 from dien_tf.config import Config, ExplainOptions, ExportOptions, PredictOptions, TableOptions
 from dien_tf.errors import DienError
 
@@ -29,6 +30,9 @@ def run(**options: Any) -> "Run":
     with _tensorflow():
         from dien_tf import experiment
 
+        if config.retraining.init_from and not (options.get("preset") or options.get("protocol")):
+            earlier = load(config.retraining.init_from).metrics["config"]
+            config = _config(options | {"preset": earlier["preset"]})
         return experiment.run(config)
 
 
@@ -99,6 +103,7 @@ def predict(**options: Any) -> "Predictions":
 
 
 def _config(options: dict[str, Any]) -> Config:
+    forks.check_tensorflow_can_run()
     if hasattr(options.get("dataset"), "to_parquet"):
         from dien_tf import frames
 

@@ -72,6 +72,7 @@ class Protocol(Options):
     negative_rate: float = option(
         1.0, "Share of training non-clicks kept. Scores are corrected.", low=1e-6, high=1
     )
+    min_count: int = option(2, "An id seen less often in training is the unknown id.", low=1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,6 +104,11 @@ class Recipe(Network):
     gate_bias: float = option(0.0, "Initial bias of the update and reset gates.")
     auxiliary_mean: str = option(
         "histories", "What the auxiliary loss is a mean over.", ("histories", "steps")
+    )
+    auxiliary_histories: str = option(
+        "all",
+        "Which histories pay the auxiliary loss: all, or those of a click.",
+        ("all", "clicked"),
     )
     auxiliary_weight: float = option(1.0, "Weight of the auxiliary loss.", low=0)
     booster_units: int = option(
@@ -151,6 +157,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "units": 64,
         "auxiliary_score": "softmax",
         "auxiliary_mean": "steps",
+        "auxiliary_histories": "clicked",
         "match_features": True,
         "lateness": True,
         "prefixes": True,

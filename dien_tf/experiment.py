@@ -6,6 +6,7 @@ import importlib.metadata
 import json
 import logging
 import platform
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 import dien_tf
-from dien_tf import files, models, runs, score_files
+from dien_tf import calibration, files, models, runs, score_files, stored
+from dien_tf.calibration import Calibration
 from dien_tf.config import Config, Recipe
 from dien_tf.data import describe, records, remote
 from dien_tf.data.manifest import Prepared
@@ -47,6 +49,7 @@ _log = logging.getLogger(__name__)
 
 
 def run(config: Config) -> runs.Run:
+    config = runs.as_started(config)
     model_file = config.execution.model_file
     models.find(config.recipe.model, model_file)
     if files.is_remote(config.execution.out):
@@ -60,11 +63,14 @@ def run(config: Config) -> runs.Run:
     if earlier:
         check_same_network(earlier.recipe, config.recipe)
     data = prepare_for_training(config, earlier.data if earlier else None)
+    refit_data = None
+    if config.retraining.refit:  # now, because a live log will have grown by the end of training
+        refit_data = prepare(config.source, config.protocol, data, refit=True)
     _log.info("Kernel: %s (%s), on %s", *choose_kernel(config.execution.kernel), cluster)
 
     digest = runs.digest(config, data.manifest)
     if cluster.sum(np.array(cluster.text_from_chief(digest) != digest)):
-        raise DienError("the workers were given different data or options")
+        raise DienError("the workers were given different data, options or code")
     folder = Path(config.execution.out or runs.default_folder(config, data.manifest))
     with contextlib.ExitStack() as stack:
         if cluster.is_chief:
@@ -78,7 +84,7 @@ def run(config: Config) -> runs.Run:
         logs = folder / runs.TENSORBOARD if cluster.is_chief else None
         board = stack.enter_context(contextlib.closing(Board(logs, config.execution.profile)))
         stack.enter_context(records.reading(data))
-        results = _Experiment(config, data, cluster, folder, board).complete(earlier)
+        results = _Experiment(config, data, cluster, folder, board).complete(earlier, refit_data)
     return runs.Run(folder, model_file, results)
 
 
@@ -96,24 +102,33 @@ class _Experiment:
     cluster: Cluster
     folder: Path
     board: Board
+    warnings: list[str] = dataclasses.field(default_factory=list)
 
-    def complete(self, earlier: runs.Run | None) -> dict[str, Any]:
+    def complete(self, earlier: runs.Run | None, refit_data: Prepared | None) -> dict[str, Any]:
         data, folder = self.data, self.folder
         model = self._model(self.config.recipe, data)
         if earlier:
             carry_over(earlier.load_model("tf"), earlier.data, model, data)
         trainer = Trainer(model, data, self.cluster, folder / runs.CHECKPOINT)
         position = trainer.train(self.board)
-        labels, scores = trainer.scorer.score("test")
+        if trainer.checkpoint.from_other_code:
+            self.warnings.append("training began with other code, and was resumed with this")
+        if not data.manifest.sampled_negatives:
+            model.calibration = calibration.fit(*trainer.scorer.score("validation"))
+
+        labels, logits = trainer.scorer.score("test")
+        scores = model.calibration.probabilities(logits)
         results = self._results(position, labels, scores)
-        if self.config.retraining.refit:
-            model, data = self._refit(model)
+        uncalibrated = Calibration().probabilities(logits)
+        results["test"]["mean_score_before_calibration"] = float(uncalibrated.mean(dtype=float))
+        with self._optional("the audit"):
+            results["audit"] = audit.report(data, scores)
+            self.warnings += results["audit"].pop("warnings")
+
+        if refit_data:
+            model, data = self._refit(model, refit_data), refit_data
         if self.cluster.is_chief:
-            rows = audit.evidence(self.data).rows
-            options = dataclasses.asdict(self.config.recipe) | self.data.manifest.protocol
-            self.board.results(results, options, rows.assign(score=scores[: len(rows)]))
-            self.board.embeddings(model, data)
-            self.board.flush()
+            self._draw(results, scores, model, data)
             score_files.write(
                 folder / runs.PREDICTIONS, held_out.scored_rows(self.data, "test", scores)
             )
@@ -121,29 +136,59 @@ class _Experiment:
         self.cluster.sum(np.zeros(1))  # a worker that left early would look like a failure
         return results
 
+    @contextlib.contextmanager
+    def _optional(self, what: str) -> Iterator[None]:
+        """A failure within becomes a warning, because it must not cost the trained model."""
+        try:
+            yield
+        except Exception as error:
+            cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+            self.warnings.append(f"{what} could not be made ({cause})")
+
+    def _draw(
+        self,
+        results: dict[str, Any],
+        scores: NDArray[np.float32],
+        model: models.Model,
+        data: Prepared,
+    ) -> None:
+        with self._optional("TensorBoard's test metrics"):
+            options = dataclasses.asdict(self.config.recipe) | self.data.manifest.protocol
+            self.board.results(results, options)
+        with self._optional("TensorBoard's figures"):
+            rows = audit.evidence(self.data).rows
+            self.board.figures(rows.assign(score=scores[: len(rows)]), results["steps"])
+        with self._optional("TensorBoard's projector"):
+            self.board.embeddings(model, data)
+
     def _model(self, recipe: Recipe, data: Prepared) -> models.Model:
         execution = self.config.execution
         keras.utils.set_random_seed(recipe.seed)
         with self.cluster.strategy.scope():
             return models.create(recipe, data.manifest, execution.kernel, execution.model_file)
 
-    def _refit(self, tested: models.Model) -> tuple[models.Model, Prepared]:
+    def _refit(self, tested: models.Model, data: Prepared) -> models.Model:
         """One pass over the held-out rows, with their new ids added."""
-        data = prepare(self.config.source, self.config.protocol, self.data, refit=True)
         model = self._model(tested.recipe.for_refit(), data)
         carry_over(tested, self.data, model, data)
         with records.reading(data):
-            Trainer(model, data, self.cluster, self.folder / runs.REFIT_CHECKPOINT).train(
-                Board(None)
-            )
-        return model, data
+            trainer = Trainer(model, data, self.cluster, self.folder / runs.REFIT_CHECKPOINT)
+            trainer.train(Board(None))
+            if not data.manifest.sampled_negatives:
+                # No unseen rows are left. Seen ones still give the mean, but would hide
+                # overconfidence, so the slope stays the one from validation.
+                model.calibration = calibration.fit_offset(
+                    *trainer.scorer.score("train"),
+                    slope=tested.calibration.slope,
+                    negative_rate=self.config.protocol.negative_rate,
+                )
+        return model
 
     def _results(
         self, position: Position, labels: NDArray[np.int8], scores: NDArray[np.float32]
     ) -> dict[str, Any]:
         manifest, kernel = self.data.manifest, choose_kernel(self.config.execution.kernel)
-        leaks = audit.report(self.data, scores)
-        warnings = held_out.size_warnings(self.data) + leaks.pop("warnings")
+        self.warnings += held_out.size_warnings(self.data)
         return {
             "test": held_out.summarize(self.data, "test", labels, scores),
             "validation": {
@@ -152,8 +197,8 @@ class _Experiment:
                 "rows": manifest.total("validation"),
             },
             "metrics_before_refit": self.config.retraining.refit,
-            "audit": leaks,
-            "warnings": warnings,
+            "audit": None,
+            "warnings": self.warnings,
             "kernel": kernel.kernel,
             "kernel_reason": kernel.reason,
             "replicas": self.cluster.strategy.num_replicas_in_sync,
@@ -169,6 +214,7 @@ class _Experiment:
 def _versions() -> dict[str, str]:
     return {
         "dien_tf": dien_tf.__version__,
+        "code": stored.code_digest(),
         "python": platform.python_version(),
         "tensorflow": tf.__version__,
         "keras": keras.__version__,

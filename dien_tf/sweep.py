@@ -51,10 +51,15 @@ def table(config: Config, options: TableOptions) -> Table:
             for seed in seeds
             for name in names
         ]
-        _run_all([job for job in jobs if not (job["out"] / runs.RESULTS).exists()], options.jobs)
+        unfinished = []
+        for job in jobs:
+            if (job["out"] / runs.RESULTS).exists():
+                runs.check_same(job["out"], runs.identity(Config.from_options(job), data.manifest))
+            else:
+                unfinished.append(job)
+        _run_all(unfinished, options.jobs)
         finished: dict[str, list[runs.Run]] = {name: [] for name in names}
         for job in jobs:
-            runs.check_same(job["out"], runs.identity(Config.from_options(job), data.manifest))
             finished[job["model"]].append(runs.Run(job["out"], config.execution.model_file))
         result = Table(folder, finished)
         result.write()

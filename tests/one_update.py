@@ -29,11 +29,11 @@ def part(batch, first, end):
     )
 
 
-def state_after_steps(**execution):
+def state_after_steps(build=small_model, **execution):
     """Weights, Dice's statistics and Adam's averages, which show a gradient's scale."""
     cluster = Cluster(Execution(**execution))
     with cluster.strategy.scope():
-        model = small_model()
+        model = build()
     batches = []
     for seed, cut in enumerate(CUTS):
         batch = random_batch(LENGTHS, seed)
@@ -42,7 +42,7 @@ def state_after_steps(**execution):
         batches += parts[cluster.share.worker :: cluster.share.workers]
     floats = tf.TensorSpec([None])
     spec = model.batch_spec()._replace(labels=floats, lateness=floats)
-    stepper = Stepper(model, cluster)
+    stepper = Stepper(model, cluster, batch_rows=2 * len(LENGTHS))
     dataset = tf.data.Dataset.from_generator(lambda: batches, output_signature=spec)
     losses, rows = stepper.run(iter(dataset), 0, len(CUTS), 0.01)
     variables = [*model.variables, *stepper.optimizer.variables]

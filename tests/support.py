@@ -18,7 +18,9 @@ import dien_tf
 from dien_tf import models
 from dien_tf.batch import Batch
 from dien_tf.config import Config
-from dien_tf.data import records
+from dien_tf.data import records, schedule
+from dien_tf.data.reader import Reader, Share
+from dien_tf.training import step
 
 ROOT = Path(__file__).resolve().parents[1]
 SMALL_DATA = {"dataset": "demo", "demo_users": 300, "demo_items": 100}
@@ -176,3 +178,37 @@ def assert_close(actual, expected, tolerance=2e-5):
     assert actual.shape == expected.shape
     scale = max(1.0, np.abs(expected).max(initial=0))
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale)
+
+
+def losses(model, batch, booster=None):
+    return step.losses(model, batch, float(len(batch.labels)), booster)
+
+
+def training_batches(data, first_step=0, share=None, **options):
+    """What training reads, with the recipe's `options` and no unknown ids unless they say so."""
+    recipe = Config.from_options({"unknown_rate": 0} | options).recipe
+    reader = Reader(
+        data,
+        schedule.for_training(data, recipe),
+        recipe.max_history,
+        share or Share(),
+        recipe.unknown_rate,
+        negatives=recipe.auxiliary_weight > 0,
+        prefixes=recipe.prefixes,
+    )
+    return reader.batches(first_step)
+
+
+def impressions(rate, per_user, rows, seed=0):
+    """A simulated month. Users and items differ in their click rates, whose mean is `rate`."""
+    random = np.random.default_rng(seed)
+    user, item = np.arange(rows) // per_user, random.integers(0, 500, rows)
+    appeal = np.exp(random.normal(0, 0.6, 500)[item] + random.normal(0, 0.5, rows)[user])
+    return pd.DataFrame(
+        {
+            "user": user,
+            "item": item,
+            "timestamp": 1_704_067_200 + random.integers(0, 30 * 86_400, rows),
+            "label": random.random(rows) < rate * appeal / appeal.mean(),
+        }
+    )

@@ -206,7 +206,7 @@ def test_ids_that_are_all_distinct_work_up_to_the_limit(log, monkeypatch, tmp_pa
     assert manifest.total("train", "empty_history_rows") == manifest.total("train")
     monkeypatch.setattr("dien_tf.data.fields.MAX_VALUES", 100)
     with pytest.raises(dien_tf.DienError, match="item has over 100 distinct values"):
-        dien_tf.prepare(dataset=distinct, cache_dir=tmp_path)
+        dien_tf.prepare(dataset=distinct, cache_dir=tmp_path, min_count=1)
 
 
 def test_one_user_past_the_limit_is_refused(log, monkeypatch):

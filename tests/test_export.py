@@ -118,9 +118,19 @@ def test_every_other_model_exports(small_run, tmp_path, model):
     run = shutil.copytree(small_run.folder, tmp_path / "run")
     results = json.loads((run / "results.json").read_text())
     results["config"]["model"] = model
+    del results["checksums"]["model.weights.h5"]
     (run / "results.json").write_text(json.dumps(results))
     untrained = dien_tf.load(run)
     dien_tf.models.create(untrained.recipe, untrained.data.manifest, "tf").save_weights(
         run / "model.weights.h5"
     )
     assert (dien_tf.export(run=run, out=tmp_path / "export") / "saved_model.pb").exists()
+
+
+def test_brackets_work_in_a_run_folder_and_are_refused_in_an_exports(tmp_path):
+    options = SMALL_RUN | {"model": "base", "epochs": 1, "cache_dir": tmp_path / "cache [1]"}
+    run = dien_tf.run(**options, out=tmp_path / "run [1]")
+    assert not [warning for warning in run.metrics["warnings"] if "could not" in warning]
+    assert dien_tf.export(run=run, out=tmp_path / "export").exists()
+    with pytest.raises(dien_tf.DienError, match="choose another --out"):
+        dien_tf.export(run=run, out=tmp_path / "export [1]")

@@ -3,9 +3,8 @@ import pytest
 import tensorflow as tf
 
 from dien_tf.models import MODELS
-from dien_tf.training.step import losses
 from tests import plain_dien
-from tests.support import assert_close, for_model, random_batch, small_model
+from tests.support import assert_close, for_model, losses, random_batch, small_model
 
 EVERY_MODEL = pytest.mark.parametrize(
     "options",

@@ -1,12 +1,12 @@
 import collections
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import dien_tf
-from dien_tf.data.reader import Reader, Share
-from dien_tf.data.schedule import Schedule
-from tests.support import SMALL_DATA, examples
+from dien_tf.data.reader import Share
+from tests.support import SMALL_DATA, examples, impressions, training_batches
 
 
 @pytest.fixture(scope="module")
@@ -31,9 +31,10 @@ def rows_of(batch):
     ]
 
 
-def steps(data, first=0, seed=0, **options):
-    schedule = Schedule(data.manifest, "train", 2048, epochs=2, seed=seed)
-    return [rows_of(batch) for batch in Reader(data, schedule, 5, **options).batches(first)]
+def steps(data, first=0, negatives=False, **options):
+    options |= {"batch_size": 2048, "epochs": 2, "max_history": 5}
+    batches = training_batches(data, first, auxiliary_weight=float(negatives), **options)
+    return [rows_of(batch) for batch in batches]
 
 
 def test_each_epoch_holds_every_row_once_with_its_latest_behaviours(data, monkeypatch):
@@ -41,7 +42,7 @@ def test_each_epoch_holds_every_row_once_with_its_latest_behaviours(data, monkey
     row_of = {item: row for row, item in enumerate(data.vocabularies["item"].values, 1)}
     stored = examples(data, "train")
     expected = collections.Counter(
-        (tuple(row_of[item] for item in history[-5:]), (), *rest)
+        (tuple(row_of.get(item, 0) for item in history[-5:]), (), *rest)
         for history, *rest in stored[["history", "field/item", "field/user", "label"]].values
     )
     rows = [row for step in steps(data) for row in step]
@@ -78,3 +79,39 @@ def test_unknown_ids_replace_clicks_and_non_clicks_alike(data):
     rows = np.array([row[2:] for step in steps(data, unknown_rate=0.2) for row in step])
     for label in (0, 1):
         assert (rows[rows[:, 2] == label, 0] == 0).mean() == pytest.approx(0.2, abs=0.02)
+
+
+@pytest.mark.parametrize(("preset", "size"), [("paper", 128), ("tuned", 1024)])
+def test_batches_are_even_and_mix_users_when_clicks_are_rare(preset, size):
+    data = dien_tf.prepare(dataset=impressions(0.006, 1000, 60_000))
+    users = [
+        batch.context[:, 0].numpy() for batch in training_batches(data, preset=preset, epochs=1)
+    ]
+    assert sum(map(len, users)) == data.manifest.total("train")
+    assert all(0.9 * size < len(batch) < 1.1 * size for batch in users)
+    assert min(len(set(batch)) for batch in users) > 15
+
+
+def test_a_bots_rows_are_divided_among_batches():
+    bot = pd.DataFrame({"user": -1, "item": 1, "timestamp": 1_704_067_200 + np.arange(20_000)})
+    log = pd.concat([bot.assign(label=bot.index < 100), impressions(0.1, 20, 4000)])
+    data = dien_tf.prepare(dataset=log, valid_start="2024-01-20", test_start="2024-01-25")
+    assert max(len(batch.labels) for batch in training_batches(data, epochs=1)) <= 132
+
+
+@pytest.mark.parametrize("options", [{}, {"split": "users"}])
+@pytest.mark.parametrize("labelled", [True, False])
+def test_tuned_keeps_to_max_history_and_batch_size_on_long_timelines(labelled, options):
+    log = impressions(0.5, 200, 40_000)
+    data = dien_tf.prepare(dataset=log if labelled else log.drop(columns="label"), **options)
+    batches = list(training_batches(data, preset="tuned", epochs=1, max_history=7))
+    assert max(batch.candidate_lengths.numpy().max() for batch in batches) == 7
+    assert np.mean([len(batch.labels) for batch in batches]) == pytest.approx(1024, rel=0.25)
+
+
+def test_sharing_prefixes_changes_no_row(data):
+    apart, shared = (
+        collections.Counter(row for step in steps(data, prefixes=prefixes) for row in step)
+        for prefixes in (False, True)
+    )
+    assert shared == apart

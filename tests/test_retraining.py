@@ -3,7 +3,11 @@ import pandas as pd
 import pytest
 
 import dien_tf
-from tests.support import assert_close
+from dien_tf import frames
+from dien_tf.config import Config
+from dien_tf.data.prepare import prepare
+from dien_tf.data.protocol import SPLITS
+from tests.support import assert_close, examples
 
 DAY = 86_400
 
@@ -63,3 +67,29 @@ def test_one_new_day_is_divided_between_validation_and_test(yesterday, tmp_path)
 def test_what_would_leak_or_not_fit_is_refused(yesterday, tmp_path, options, message):
     with pytest.raises(dien_tf.DienError, match=message):
         dien_tf.run(**{"dataset": log(13)} | options, init_from=yesterday.folder, out=tmp_path)
+
+
+@pytest.mark.parametrize("whole_days", [False, True])
+@pytest.mark.parametrize(
+    ("first_day", "end_day", "expected"),
+    [(10, 11, [160, 20, 20]), (10, 12, [200, 100, 100]), (8, 11, [400, 100, 100])],
+)
+def test_the_new_days_alone_are_enough(yesterday, whole_days, first_day, end_day, expected):
+    new = log(end_day)[200 * first_day :]
+    if whole_days:
+        new = new.assign(timestamp=new["timestamp"] // DAY * DAY, user=new.index % 200)
+    config = Config.from_options({"dataset": frames.stored(new, None)})
+    data = prepare(config.source, config.protocol, yesterday.data)
+    assert [data.manifest.total(split) for split in SPLITS] == pytest.approx(expected, abs=3)
+    assert examples(data, "train")["time"].max() < data.manifest.trained_until
+
+
+def test_whole_days_retrain_day_after_day_with_the_first_preset(tmp_path):
+    days = log(7).assign(timestamp=lambda rows: rows["timestamp"] // DAY * DAY)
+    days["user"] = days.index % 200
+    options = {"refit": True, "epochs": 1}
+    run = dien_tf.run(dataset=days[:1000], preset="released", **options, out=tmp_path / "4")
+    for day in (5, 6):
+        new = days[200 * day : 200 * day + 200]
+        run = dien_tf.run(dataset=new, init_from=run, **options, out=tmp_path / str(day))
+    assert run.recipe.gate == "released" and "106" in run.data.vocabularies["item"].values

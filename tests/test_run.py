@@ -39,10 +39,10 @@ def test_the_best_validation_check_is_chosen(small_run):
     logs = EventAccumulator(str(small_run.folder / "tensorboard"), {"tensors": 0}).Reload()
     checks = {
         event.step: np.frombuffer(event.tensor_proto.tensor_content, "float32")[0]
-        for event in logs.Tensors("validation/auc")
+        for event in logs.Tensors("validation/log_loss")
     }
-    assert len(checks) == 4
-    assert small_run.metrics["validation"]["step"] == max(checks, key=checks.get)
+    assert len(checks) == 3 + 4  # the early ones, and two in each epoch
+    assert small_run.metrics["validation"]["step"] == min(checks, key=checks.get)
 
 
 def test_the_projector_has_a_category_for_each_vector(small_run):

@@ -5,20 +5,20 @@ import pytest
 import tensorflow as tf
 
 import dien_tf
-from dien_tf.data.reader import Reader
-from dien_tf.data.schedule import Schedule
+from dien_tf import layers
 from dien_tf.errors import Interrupted
 from dien_tf.training.checkpoint import Checkpoint
 from dien_tf.training.smoothing import Smoothing
-from dien_tf.training.step import losses
 from tests.support import (
     SMALL_DATA,
     assert_close,
     examples,
+    losses,
     random_batch,
     random_reviews,
     rows_with_scores,
     small_model,
+    training_batches,
     write_amazon,
 )
 
@@ -26,8 +26,7 @@ from tests.support import (
 def epoch_rows(data):
     """For each of two epochs: its (history, candidate, label) rows, and its behaviours."""
     names = np.append("?", data.vocabularies["item"].values)
-    schedule = Schedule(data.manifest, "train", 10**6, epochs=2, seed=0, prefixes=True)
-    for batch in Reader(data, schedule, 100).batches():
+    for batch in training_batches(data, batch_size=10**6, epochs=2, prefixes=True):
         seen, wanted = (names[ids[:, 0]] for ids in (batch.behaviours, batch.candidates))
         starts = batch.candidate_starts.numpy()
         spans = map(slice, starts, starts + batch.candidate_lengths.numpy())
@@ -60,7 +59,8 @@ def test_under_the_time_split_the_stored_histories_share_their_timeline(tmp_path
     stored = examples(data, "train")[["history", "item", "label"]].to_numpy()
     (first, behaviours), (second, _) = epoch_rows(data)
     assert positives(first) == positives(second) == positives(stored)
-    assert behaviours == data.manifest.total("train", "behaviours")
+    # A timeline is read again only where a piece ends in the middle of it.
+    assert behaviours < 1.2 * data.manifest.total("train", "behaviours")
     assert sorted(first) != sorted(second)
 
 
@@ -121,3 +121,26 @@ def test_its_scores_keep_their_scale_and_a_refit_improves_them(tmp_path):
     rows.assign(history=rows["history"].map("|".join)).to_csv(tmp_path / "rows.csv")
     after = dien_tf.predict(run=run, input=tmp_path / "rows.csv", out=tmp_path / "out.csv").metrics
     assert after["log_loss"] < run.metrics["test"]["log_loss"] and after["calibration_error"] < 0.04
+
+
+def test_the_next_behaviour_is_never_its_own_negative():
+    layer, interests = layers.AuxiliaryLoss("softmax"), tf.ones([2, 2])
+    behaviours, negatives = tf.constant([[0.0, 1], [2, 3]]), tf.constant([[2.0, 3], [1, 0]])
+    history = layers.Ranges.consecutive(tf.constant([2]))
+    against_the_other = np.logaddexp(0, [1.0 - 5.0])
+    assert_close(layer(interests, behaviours, negatives, ranges=history), against_the_other)
+    # The same item with another category has another vector, and the same id.
+    ids = tf.constant([4, 7]), tf.constant([7, 9])
+    recategorised = tf.constant([[2.0, 8], [1, 0]])
+    found = layer(interests, behaviours, recategorised, ranges=history, ids=ids)
+    assert_close(found, against_the_other)
+
+
+def test_only_a_clicks_history_pays_the_auxiliary_loss():
+    batch = random_batch()._replace(labels=tf.constant([0.0, 0, 1, 0, 0, 1, 0, 0, 0, 0]))
+    every, clicked = (
+        small_model(auxiliary_histories=which).forward(batch)[1].auxiliary_losses
+        for which in ("all", "clicked")
+    )
+    assert every[0] > 0 and every[2] > 0
+    assert_close(clicked, every * [0, 0, 1, 0, 0])

@@ -39,17 +39,22 @@ def sql_columns(columns: Iterable[str]) -> str:
 
 
 class Vocabulary:
-    """The values that a field took in training. Value i has row i + 1; others are UNKNOWN."""
+    """The values that a field often took in training. Value i has row i + 1; others are UNKNOWN."""
 
     def __init__(self, folder: Path, field: Field) -> None:
         self.path = folder / f"vocabulary-{field.name}.parquet"
         self.field = field
 
-    def fit(self, db: duckdb.DuckDBPyConnection, table: str, earlier: "Vocabulary | None") -> None:
+    def fit(
+        self,
+        db: duckdb.DuckDBPyConnection,
+        table: str,
+        min_count: int,
+        earlier: "Vocabulary | None",
+    ) -> None:
         """`earlier` belongs to a run whose weights will be carried over."""
-        values = self._values(
-            db, f"(SELECT {sql_columns([self.field.name])} FROM {table}) t(value)"
-        )
+        events = f"(SELECT *, {sql_columns([self.field.name])} AS _value FROM {table})"
+        values = self._values(db, events, min_count)
         if earlier:
             values = self._grown(values, db.read_parquet(str(earlier.path)))
         values.order("value").write_parquet(str(self.path))
@@ -59,8 +64,15 @@ class Vocabulary:
                 'make it "hashed" in a spec file'
             )
 
-    def _values(self, db: duckdb.DuckDBPyConnection, column: str) -> duckdb.DuckDBPyRelation:
-        return db.sql(f"SELECT DISTINCT value FROM {column} WHERE value IS NOT NULL")
+    def _values(
+        self, db: duckdb.DuckDBPyConnection, events: str, min_count: int
+    ) -> duckdb.DuckDBPyRelation:
+        # Showings and behaviours are counted apart, and dropped non-clicks count too. Otherwise a
+        # click would add to its item's count, and being known would give the label away.
+        return db.sql(f"""
+            SELECT _value AS value FROM {events} WHERE _value IS NOT NULL GROUP BY _value
+            HAVING count_if(target OR label = 0) >= {min_count}
+                OR count_if(in_history) >= {min_count} OR {min_count} = 1""")
 
     def _grown(
         self, values: duckdb.DuckDBPyRelation, earlier: duckdb.DuckDBPyRelation
@@ -103,11 +115,14 @@ class _Buckets(Vocabulary):
 class Quantiles(_Buckets):
     """Buckets that held equal shares of training. `values` are their lower edges, in float32."""
 
-    def _values(self, db: duckdb.DuckDBPyConnection, column: str) -> duckdb.DuckDBPyRelation:
+    def _values(
+        self, db: duckdb.DuckDBPyConnection, events: str, min_count: int
+    ) -> duckdb.DuckDBPyRelation:
         return db.sql(f"""
             SELECT min(value) AS value FROM (
                 SELECT value, (sum(n) OVER (ORDER BY value) - n) / sum(n) OVER () AS below
-                FROM (SELECT value, count(*) AS n FROM {column} WHERE value IS NOT NULL GROUP BY 1))
+                FROM (SELECT _value AS value, count(*) AS n FROM {events}
+                      WHERE _value IS NOT NULL GROUP BY 1))
             GROUP BY floor(below * {self.field.buckets})""")
 
     def _rows(self, distinct: pd.Index) -> NDArray[np.integer]:
@@ -123,7 +138,9 @@ class Quantiles(_Buckets):
 class Hashed(_Buckets):
     """A fixed number of rows, shared among any number of values. It stores no value."""
 
-    def _values(self, db: duckdb.DuckDBPyConnection, column: str) -> duckdb.DuckDBPyRelation:
+    def _values(
+        self, db: duckdb.DuckDBPyConnection, events: str, min_count: int
+    ) -> duckdb.DuckDBPyRelation:
         return db.sql("SELECT '' AS value LIMIT 0")
 
     @property

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from dien_tf.data import records
+from dien_tf.data.fields import UNKNOWN
 from dien_tf.data.manifest import Manifest
 from dien_tf.data.sampling import PopularItems, random_bits, step_keys
 from dien_tf.ops.ranges import Ranges
@@ -58,6 +59,32 @@ def parse(
     return Histories(columns(timeline), starts, lengths, counts, targets), parsed
 
 
+def cut(
+    histories: Histories, pieces: tf.Tensor, share_prefixes: bool
+) -> tuple[Histories, tf.Tensor]:
+    """Gives each piece histories of its own, and returns them with the piece of each.
+
+    `pieces` has each target's piece. With `share_prefixes`, neighbouring targets whose histories
+    start at the same behaviour read prefixes of one history, which changes none of their scores.
+    """
+    targets = histories.targets
+    starts = tf.gather(histories.starts, Ranges.consecutive(histories.target_counts).owners)
+    is_first = _differs_from_previous(pieces) | _differs_from_previous(starts)
+    if not share_prefixes:
+        is_first |= _differs_from_previous(targets.lengths)
+    owners = tf.cumsum(tf.cast(is_first, tf.int32)) - 1
+    divided = histories._replace(
+        starts=tf.boolean_mask(starts, is_first),
+        lengths=tf.math.segment_max(targets.lengths, owners),
+        target_counts=tf.math.segment_sum(tf.ones_like(owners), owners),
+    )
+    return divided, tf.boolean_mask(pieces, is_first)
+
+
+def _differs_from_previous(numbers: tf.Tensor) -> tf.Tensor:
+    return tf.not_equal(numbers, tf.pad(numbers, [[1, 0]], constant_values=-1)[:-1])
+
+
 def every_prefix(histories: Histories, keys: tf.Tensor, popular: PopularItems) -> Histories:
     """Adds each history's positive to its end. Every later step is then a positive for the steps
     before it, with a new negative."""
@@ -89,32 +116,22 @@ def every_prefix(histories: Histories, keys: tf.Tensor, popular: PopularItems) -
     return Histories(timeline, starts, steps.lengths, 2 * later.lengths, targets)
 
 
-def merged(histories: Histories, user_histories: tf.Tensor) -> Histories:
-    """Makes each run of a user's histories into prefixes of one, from the earliest start."""
-    places = Ranges(tf.zeros_like(user_histories), user_histories).rows
-    runs = tf.cumsum(tf.cast(places % records.RUN_HISTORIES == 0, tf.int32)) - 1
-    starts, ends = tf.math.segment_min(histories.starts, runs), histories.starts + histories.lengths
-    owners = Ranges.consecutive(histories.target_counts).owners
-    return Histories(
-        histories.timeline,
-        starts,
-        tf.math.segment_max(ends, runs) - starts,
-        tf.math.segment_sum(histories.target_counts, runs),
-        histories.targets._replace(lengths=tf.gather(ends - tf.gather(starts, runs), owners)),
-    )
-
-
 def with_new_negatives(histories: Histories, keys: tf.Tensor, times: tf.Tensor) -> Histories:
-    """Each positive is followed by its negative, which becomes a positive from about then."""
+    """Each positive is followed by its negative, which becomes a positive from about then.
+
+    `keys` and `times` have an entry for each target.
+    """
     clicked, stored = histories.targets.candidates[::2], histories.targets.candidates[1::2]
     order = tf.argsort(times[::2], stable=True)
     count = tf.size(order)
     reach = tf.minimum(2 * _NEARBY_TARGETS, count)
     first = tf.clip_by_value(tf.math.invert_permutation(order) - _NEARBY_TARGETS, 0, count - reach)
-    bits = random_bits(step_keys(keys, Ranges.consecutive(histories.target_counts))[::2] - 1)
+    bits = random_bits(keys[::2] - 1)
     drawn = tf.gather(
         clicked, tf.gather(order, first + tf.cast(bits % tf.cast(reach, tf.int64), tf.int32))
     )
-    sampled = tf.where(drawn[:, :1] == clicked[:, :1], stored, drawn)
+    # Unknown items are not all the same one. Refusing them would make "unknown" hint at a click.
+    is_the_positive = (drawn[:, :1] == clicked[:, :1]) & (drawn[:, :1] != UNKNOWN)
+    sampled = tf.where(is_the_positive, stored, drawn)
     candidates = tf.reshape(tf.concat([clicked, sampled], axis=1), [-1, clicked.shape[1]])
     return histories._replace(targets=histories.targets._replace(candidates=candidates))

@@ -7,14 +7,15 @@ import os
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from dien_tf import stored
 from dien_tf.data.fields import Field, names, vocabularies
-from dien_tf.errors import DienError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 ITEMS = "items.parquet"
 
@@ -27,7 +28,6 @@ class Shard:
     records: int
     behaviours: int
     histories: int
-    runs: int  # of up to records.RUN_HISTORIES histories of one user
     rows: int
     positives: int
     empty_history_rows: int
@@ -42,6 +42,7 @@ class Manifest:
     events: int
     protocol: dict[str, Any]
     fields: list[Field]
+    checksums: dict[str, str]  # of the vocabularies and the items; shards hold their own
     sizes: dict[str, int]  # each field's embedding rows
     shards: list[Shard]
     sampled_negatives: bool
@@ -61,10 +62,18 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
-        content = read_versioned(folder / MANIFEST, FORMAT_VERSION)
-        content["fields"] = [Field(**field) for field in content["fields"]]
-        content["shards"] = [Shard(**shard) for shard in content["shards"]]
-        return cls(**content)
+        version, content = stored.read_versioned(folder / MANIFEST, FORMAT_VERSION)
+        try:
+            if version == 1:
+                content["protocol"]["min_count"] = 1
+                content["checksums"] = {}
+            return msgspec.convert(content, cls)
+        except (msgspec.ValidationError, KeyError) as error:
+            raise stored.damaged(folder / MANIFEST, error) from error
+
+    @property
+    def described_in(self) -> list[str]:
+        return description_names(self.fields)
 
     @property
     def item_fields(self) -> list[str]:
@@ -85,15 +94,9 @@ class Manifest:
         return sum(getattr(shard, count) for shard in self.shards_of(split))
 
 
-def read_versioned(path: Path, version: int) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-        found = content.pop("format_version")
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise DienError(f"{path} is damaged or was not written by dien-tf ({error})") from error
-    if found != version:
-        raise DienError(f"{path} has format version {found}, and this release reads {version}")
-    return content
+def description_names(fields: list[Field]) -> list[str]:
+    """The files that, with the manifest, say what the shards' ids mean."""
+    return [ITEMS, *(vocabulary.path.name for vocabulary in vocabularies(Path(), fields).values())]
 
 
 class Prepared:
@@ -104,13 +107,14 @@ class Prepared:
         self.address = address or str(folder)  # of the shards
         self.manifest = Manifest.read(folder)
         self.vocabularies = vocabularies(folder, self.manifest.fields)
+        for name in self.manifest.described_in:
+            stored.verified(folder, name, self.manifest.checksums)
 
     def path(self, shard: Shard) -> str:
         return os.path.join(self.address, shard.name)
 
     def description_files(self) -> list[Path]:
-        vocabularies = [vocabulary.path for vocabulary in self.vocabularies.values()]
-        return [self.folder / MANIFEST, self.folder / ITEMS, *vocabularies]
+        return [self.folder / name for name in (MANIFEST, *self.manifest.described_in)]
 
     @functools.cached_property
     def items(self) -> pd.DataFrame:

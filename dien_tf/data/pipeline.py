@@ -10,12 +10,12 @@ from typing import Any
 
 import duckdb
 
-from dien_tf import metrics
+from dien_tf import metrics, stored
 from dien_tf.config import Protocol
 from dien_tf.data import negatives, periods, times, workers
 from dien_tf.data import protocol as protocols
 from dien_tf.data.fields import Field, names, sql_columns, vocabularies
-from dien_tf.data.manifest import ITEMS, Manifest, Prepared
+from dien_tf.data.manifest import ITEMS, Manifest, Prepared, description_names
 from dien_tf.data.partition import Partitioner
 from dien_tf.data.sources import changes
 from dien_tf.data.sources.base import Source
@@ -58,6 +58,10 @@ class Pipeline:
             fingerprint=f"{sum(result.fingerprint for result in written) % 2**64:016x}",
             protocol=dataclasses.asdict(self.protocol),
             fields=partitioner.fields,
+            checksums={
+                name: stored.checksum(folder / name)
+                for name in description_names(partitioner.fields)
+            },
             sizes={name: v.size for name, v in vocabularies(folder, partitioner.fields).items()},
             shards=[shard for result in written for shard in result.shards],
             sampled_negatives=not self.source.has_impressions,
@@ -149,9 +153,8 @@ class Pipeline:
         """Writes what every partition needs to know about the others."""
         db.execute(f"CREATE VIEW training AS FROM partitioned WHERE split = {protocols.TRAIN}")
         for name, vocabulary in vocabularies(partitioner.folder, partitioner.fields).items():
-            vocabulary.fit(
-                db, "training", self.earlier.vocabularies[name] if self.earlier else None
-            )
+            earlier = self.earlier.vocabularies[name] if self.earlier else None
+            vocabulary.fit(db, "training", self.protocol.min_count, earlier)
         item_fields = names(partitioner.fields, "item")
         _catalogue(db, item_fields, self.earlier).write_parquet(str(partitioner.folder / ITEMS))
         if partitioner.pool_path:

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import filelock
 
-from dien_tf import files
+from dien_tf import files, stored
 from dien_tf.config import Protocol, SourceOptions
 from dien_tf.data import full_disk, records, remote
-from dien_tf.data.manifest import FORMAT_VERSION, Prepared
+from dien_tf.data.manifest import Prepared
 from dien_tf.data.pipeline import Pipeline
 from dien_tf.data.sources import find_source
 from dien_tf.errors import InvalidOption
@@ -39,7 +39,12 @@ def prepare(
     source = find_source(options, protocol.data_seed)
     protocol = dataclasses.replace(protocol, split=protocol.split or source.default_split)
     pipeline = Pipeline(source, protocol, earlier, refit, options.scheduler)
-    identity = [FORMAT_VERSION, source.name, source.identity(), dataclasses.asdict(protocol)]
+    identity = [
+        stored.code_digest("data"),
+        source.name,
+        source.identity(),
+        dataclasses.asdict(protocol),
+    ]
     identity += [earlier and dataclasses.asdict(earlier.manifest), refit]
     name = f"{slug(source.name)}-{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]}"
     if files.is_remote(options.cache_dir):

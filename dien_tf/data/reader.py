@@ -1,6 +1,6 @@
 """Streams batches from shards, in three vectorised stages: window, block of steps, step.
 
-Every random choice is a hash of the seed, the epoch and the history's place in its shard. So a
+Every random choice is a hash of the seed, the epoch and the piece's place in its shard. So a
 global batch is the same however it is divided, and wherever the stream starts.
 """
 
@@ -17,7 +17,9 @@ from dien_tf.data.sampling import PopularItems, random_bits, step_keys, with_unk
 from dien_tf.data.schedule import Schedule
 from dien_tf.ops.ranges import Ranges
 
-_BLOCK_HISTORIES = 4096
+_BLOCK_ROWS = 8192
+# Spreads the keys of one piece's histories far apart.
+_KEY_STRIDE = 0x2545F4914F6CDD1D
 
 
 class Share(NamedTuple):
@@ -49,17 +51,19 @@ class Reader:
     share: Share = dataclasses.field(default_factory=Share)
     unknown_rate: float = 0.0
     negatives: bool = False
+    prefixes: bool = False  # as in the recipe
 
     def batches(self, first_step: int = 0) -> tf.data.Dataset:
         windows = [w for w in self.schedule.windows if w.first_step + w.steps > first_step]
         plan = (
             tf.ragged.constant([window.shards for window in windows], tf.int32, ragged_rank=1),
             tf.constant([window.epoch for window in windows], tf.int64),
+            tf.constant([window.steps for window in windows], tf.int64),
             tf.constant([max(0, first_step - window.first_step) for window in windows], tf.int32),
         )
         # AutoGraph would take longer to convert these functions than a small run takes to train.
         plain = tf.autograph.experimental.do_not_convert
-        if self.negatives or self.schedule.prefixes:
+        if self.negatives or self.schedule.pieces.are_histories:
             self._popular = PopularItems(self.data)
         options = tf.data.Options()
         options.autotune.enabled = False
@@ -76,10 +80,12 @@ class Reader:
             .with_options(options)
         )
 
-    def _window(self, shards: tf.Tensor, epoch: tf.Tensor, skipped: tf.Tensor) -> tf.data.Dataset:
+    def _window(
+        self, shards: tf.Tensor, epoch: tf.Tensor, steps: tf.Tensor, skipped: tf.Tensor
+    ) -> tf.data.Dataset:
         """One element: this worker's histories of the window, in the order of the steps."""
         every = self.schedule.shards
-        sizes = tf.gather([self.schedule.histories(shard) for shard in every], shards)
+        sizes = tf.gather([self.schedule.pieces.count(shard) for shard in every], shards)
         in_shard = Ranges(tf.zeros_like(sizes), sizes)
         shard_of = tf.gather(shards, in_shard.owners)
         place = tf.cast(shard_of, tf.int64) * 2**32 + tf.cast(in_shard.rows, tf.int64)
@@ -90,10 +96,10 @@ class Reader:
             order = tf.argsort(keys)
 
         mine = shard_of % self.share.workers == self.share.worker
+        own_keys, mine_in_order = tf.boolean_mask(keys, mine), tf.gather(mine, order)
         local = tf.cumsum(tf.cast(mine, tf.int32), exclusive=True)
-        mine_in_order = tf.gather(mine, order)
-        order = tf.boolean_mask(order, mine_in_order)
-        bounds = self._bounds(mine_in_order, skipped)
+        own_order = tf.gather(local, tf.boolean_mask(order, mine_in_order))
+        piece_bounds = self._bounds(mine_in_order, steps, skipped)
 
         own = tf.boolean_mask(shards, shards % self.share.workers == self.share.worker)
         paths = tf.gather([self.data.path(shard) for shard in every], own)
@@ -106,43 +112,60 @@ class Reader:
         )
 
         def arranged(serialized: tf.Tensor) -> _Window:
-            own_keys = tf.boolean_mask(keys, mine)
-            found = self._histories(serialized, own_keys)
+            found, pieces = self._histories(serialized, own, own_keys)
+            counts = tf.math.segment_sum(tf.ones_like(pieces), pieces)
+            firsts = tf.cumsum(counts, exclusive=True)
+            shuffled = Ranges(tf.gather(firsts, own_order), tf.gather(counts, own_order))
+            in_piece = tf.cast(tf.range(tf.size(pieces)) - tf.gather(firsts, pieces), tf.int64)
             first_targets = tf.cumsum(found.target_counts, exclusive=True)
-            columns = (found.starts, found.lengths, first_targets, found.target_counts, own_keys)
-            places = tf.gather(local, order)
-            starts, lengths, firsts, counts, ordered_keys = (tf.gather(c, places) for c in columns)
+            history_keys = tf.gather(own_keys, pieces) + in_piece * _KEY_STRIDE
             return _Window(
-                found.timeline, found.targets, starts, lengths, firsts, counts, ordered_keys, bounds
+                timeline=found.timeline,
+                targets=found.targets,
+                starts=tf.gather(found.starts, shuffled.rows),
+                lengths=tf.gather(found.lengths, shuffled.rows),
+                first_targets=tf.gather(first_targets, shuffled.rows),
+                target_counts=tf.gather(found.target_counts, shuffled.rows),
+                keys=tf.gather(history_keys, shuffled.rows),
+                bounds=tf.gather(tf.cumsum(tf.pad(shuffled.lengths, [[1, 0]])), piece_bounds),
             )
 
         return serialized.map(tf.autograph.experimental.do_not_convert(arranged))
 
-    def _bounds(self, mine: tf.Tensor, skipped: tf.Tensor) -> tf.Tensor:
-        size, replicas = self.schedule.batch_histories, self.share.replicas
+    def _bounds(self, mine: tf.Tensor, steps: tf.Tensor, skipped: tf.Tensor) -> tf.Tensor:
+        """Divides the pieces evenly among the steps, and this worker's among its replicas."""
+        replicas = self.share.replicas
         taken = tf.cumsum(tf.pad(tf.cast(mine, tf.int32), [[1, 0]]))
-        steps = tf.concat([taken[:-1:size], taken[-1:]], axis=0)[skipped:]
-        first, counts = steps[:-1, None], (steps[1:] - steps[:-1])[:, None]
+        edges = tf.gather(taken, tf.range(steps + 1) * tf.size(mine, tf.int64) // steps)[skipped:]
+        first, counts = edges[:-1, None], (edges[1:] - edges[:-1])[:, None]
         by_replica = first + counts * tf.range(replicas) // replicas
-        return tf.concat([tf.reshape(by_replica, [-1]), steps[-1:]], axis=0)
+        return tf.concat([tf.reshape(by_replica, [-1]), edges[-1:]], axis=0)
 
-    def _histories(self, serialized: tf.Tensor, keys: tf.Tensor) -> histories.Histories:
-        manifest, prefixes = self.data.manifest, self.schedule.prefixes
+    def _histories(
+        self, serialized: tf.Tensor, shards: tf.Tensor, keys: tf.Tensor
+    ) -> tuple[histories.Histories, tf.Tensor]:
+        """The shards' histories, and the piece of each. `keys` has random bits for each piece."""
+        manifest, pieces = self.data.manifest, self.schedule.pieces
+        redraws = self.prefixes and manifest.sampled_negatives and not pieces.are_histories
         found, features = histories.parse(
-            serialized, manifest, self.max_history, ["target/time"] * prefixes
+            serialized, manifest, self.max_history, ["target/time"] if redraws else []
         )
-        if not prefixes:
-            return found
-        if manifest.last_events_only:
-            return histories.every_prefix(found, keys, self._popular)
-        found = histories.merged(found, tf.cast(features["user/histories"], tf.int32))
-        if manifest.sampled_negatives:
-            return histories.with_new_negatives(found, keys, features["target/time"])
-        return found
+        if pieces.are_histories:
+            return histories.every_prefix(found, keys, self._popular), tf.range(tf.size(keys))
+
+        rows = tf.gather([shard.rows for shard in self.schedule.shards], shards)
+        in_piece = Ranges(tf.zeros_like(rows), rows).rows % int(pieces.rows)
+        piece_of_row = tf.cumsum(tf.cast(in_piece == 0, tf.int32)) - 1
+        if redraws:
+            row_keys = tf.gather(keys, piece_of_row) + tf.cast(in_piece, tf.int64) * _KEY_STRIDE
+            found = histories.with_new_negatives(found, row_keys, features["target/time"])
+        # The paper's auxiliary loss counts each history for itself, so its training shares none.
+        is_scoring = self.schedule.seed is None
+        return histories.cut(found, piece_of_row, share_prefixes=self.prefixes or is_scoring)
 
     def _blocks(self, window: _Window) -> tf.data.Dataset:
         """Gathers many steps' rows at once, so that a step is left with only slices."""
-        size = max(1, _BLOCK_HISTORIES // self.schedule.batch_histories) * self.share.replicas
+        size = max(1, int(_BLOCK_ROWS / self.schedule.batch_rows)) * self.share.replicas
 
         def block(first: tf.Tensor) -> tuple[Batch, tf.Tensor]:
             bounds = window.bounds[first : first + size + 1]
@@ -161,7 +184,7 @@ class Reader:
                 candidate_starts=tf.gather(step_splits, targets.owners),
                 candidate_lengths=chosen.lengths,
                 labels=chosen.labels,
-                lateness=chosen.lateness if self.schedule.prefixes else None,
+                lateness=chosen.lateness if self.prefixes else None,
             )
             batch = self._randomised(batch, window.keys[part], steps, targets)
             bounds -= bounds[0]

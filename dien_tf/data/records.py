@@ -19,7 +19,6 @@ from dien_tf.ops.ranges import Ranges
 Columns = dict[str, NDArray[Any]]
 # A record has a fixed cost, to write and to parse, of several times a typical user's values.
 _RECORD_EVENTS = 16_384
-RUN_HISTORIES = 16
 
 
 def write_shard(
@@ -71,7 +70,6 @@ def write_shard(
         records=len(record_users) - 1,
         behaviours=len(steps),
         histories=len(first_rows),
-        runs=int((-(-users["histories"] // RUN_HISTORIES)).sum()),
         rows=len(rows),
         positives=int(rows["label"].sum()),
         empty_history_rows=int((start == end).sum()),
@@ -136,6 +134,11 @@ def read_rows(data: Prepared, shard: Shard, raw: bool = True) -> Rows:
     )
     timeline["owner"] = np.repeat(users.index, users["behaviours"])
     return Rows(*(frame.rename(columns={"raw_item": "item"}) for frame in (timeline, targets)))
+
+
+def history_lengths(data: Prepared, shard: Shard) -> NDArray[np.int64]:
+    with reading(data):
+        return parse(_serialized(data, shard), ["history/length"])["history/length"].numpy()
 
 
 def _column(feature: tf.Tensor) -> Any:

@@ -9,7 +9,7 @@ import filelock
 import tensorflow as tf
 
 from dien_tf import files
-from dien_tf.data.manifest import MANIFEST, Prepared
+from dien_tf.data.manifest import MANIFEST, Manifest, Prepared
 from dien_tf.errors import DienError
 from dien_tf.files import is_remote
 
@@ -54,6 +54,7 @@ def open_prepared(address: str) -> Prepared:
             with files.atomic(folder) as draft:
                 draft.mkdir()
                 tf.io.gfile.copy(os.path.join(address, MANIFEST), str(draft / MANIFEST))
-                for path in Prepared(draft).description_files():
-                    tf.io.gfile.copy(os.path.join(address, path.name), str(path), overwrite=True)
+                for name in Manifest.read(draft).described_in:
+                    tf.io.gfile.copy(os.path.join(address, name), str(draft / name))
+                Prepared(draft)  # checks the copies before they are kept
     return Prepared(folder, address)

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dien_tf.batch import Batch
+from dien_tf.data import schedule
 from dien_tf.data.manifest import Prepared
 from dien_tf.data.reader import Reader
-from dien_tf.data.schedule import Schedule
 from dien_tf.models import Model
 from dien_tf.training.cluster import Cluster
 
@@ -21,11 +21,11 @@ _FEWEST_ROWS, _MOST_ROWS = 256, 8192
 class SplitScorer:
     def __init__(self, model: Model, data: Prepared, cluster: Cluster) -> None:
         self.model, self.data, self.cluster = model, data, cluster
-        self._score = model.scoring_function()
+        self.logits = model.scoring_function()
         self._batches: dict[str, tuple[Iterator[Batch], int]] = {}
 
     def score(self, split: str) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-        """Labels and probabilities, in the order of the shards' rows."""
+        """Labels and uncalibrated logits, in the order of the shards' rows."""
         shards = self.data.manifest.shards_of(split)
         worker, workers, _ = self.cluster.share
         mine = np.repeat(
@@ -43,7 +43,7 @@ class SplitScorer:
         return self.cluster.sum(labels), self.cluster.sum(scores)
 
     def _scored(self, batch: Batch) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-        return batch.labels.numpy().astype(np.int8), self._score(
+        return batch.labels.numpy().astype(np.int8), self.logits(
             batch._replace(labels=None)
         ).numpy()
 
@@ -52,8 +52,8 @@ class SplitScorer:
         if split not in self._batches:
             longest = self.model.recipe.max_history
             rows = min(max(_BATCH_STEPS // longest, _FEWEST_ROWS), _MOST_ROWS)
-            schedule = Schedule(self.data.manifest, split, rows)
+            plan = schedule.for_scoring(self.data.manifest, split, rows)
             share = self.cluster.share._replace(replicas=1)
-            batches = Reader(self.data, schedule, longest, share).batches()
-            self._batches[split] = iter(batches.repeat()), schedule.steps
+            batches = Reader(self.data, plan, longest, share).batches()
+            self._batches[split] = iter(batches.repeat()), plan.steps
         return itertools.islice(*self._batches[split])

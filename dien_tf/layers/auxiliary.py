@@ -11,6 +11,7 @@ from dien_tf.ops.auxiliary import fused_auxiliary, twin_auxiliary
 from dien_tf.ops.ranges import Ranges, take
 
 _SHARED_NEGATIVES = 256
+_NEVER_PICKED = -1e9
 
 
 @register
@@ -20,11 +21,14 @@ class AuxiliaryLoss(KernelLayer):
     Args:
         score: s is the sigmoid of "inner", the inner product, or of "mlp", a 100-50-1 network on
             `[h, e]`. With "softmax", the loss is that of picking e[t + 1] by inner product from
-            among the batch's first 256 negatives.
+            among the batch's first 256 negatives, less any that are that same item.
 
     Call it on `inputs` (the interests) [B, T, H], and `behaviours` and `negatives` [B, T, E], for
     [B]. With `ranges`, they are [N, H] and [N, E], and the result is [S]. It returns the loss
     rather than adding it, so that the caller can divide by a global count.
+
+    Equal vectors are the same item. With `ranges`, `ids` may also give the item ids [N] of the
+    behaviours and of the negatives, with 0 for unknown.
 
     >>> zeros = tf.zeros([1, 3, 2])
     >>> round(float(AuxiliaryLoss()(zeros, zeros, zeros)[0]), 3)  # 2 steps of 2 log 2
@@ -51,18 +55,25 @@ class AuxiliaryLoss(KernelLayer):
         inputs: tf.Tensor,
         behaviours: tf.Tensor,
         negatives: tf.Tensor,
+        *,
         mask: tf.Tensor | None = None,
         inputs_mask: tf.Tensor | None = None,
         ranges: Ranges | None = None,
+        ids: tuple[tf.Tensor, tf.Tensor] | None = None,
     ) -> tf.Tensor:
         if ranges is not None:
-            return self._history_sums(inputs, behaviours, negatives, ranges)
+            return self._history_sums(inputs, behaviours, negatives, ranges, ids)
         packing = Packing(inputs, inputs_mask if mask is None else mask)
         h, e, sampled = map(packing.pack, (inputs, behaviours, negatives))
-        return self._history_sums(h, e, sampled, packing.ranges)
+        return self._history_sums(h, e, sampled, packing.ranges, None)
 
     def _history_sums(
-        self, interests: tf.Tensor, behaviours: tf.Tensor, negatives: tf.Tensor, ranges: Ranges
+        self,
+        interests: tf.Tensor,
+        behaviours: tf.Tensor,
+        negatives: tf.Tensor,
+        ranges: Ranges,
+        ids: tuple[tf.Tensor, tf.Tensor] | None,
     ) -> tf.Tensor:
         h, e, sampled = map(self.to_math, (interests, behaviours, negatives))
         if self.score == "mlp":
@@ -70,17 +81,29 @@ class AuxiliaryLoss(KernelLayer):
         if hasattr(self, "projection"):
             h = self.to_math(self.projection(h))
         if self.score == "softmax":
-            return self._sampled_softmax(h, e, sampled[:_SHARED_NEGATIVES], ranges)
+            return self._sampled_softmax(h, e, sampled, ranges, ids)
         return (fused_auxiliary if self.fused_on_cpu else twin_auxiliary)(h, e, sampled, ranges)
 
     def _sampled_softmax(
-        self, h: tf.Tensor, e: tf.Tensor, sampled: tf.Tensor, ranges: Ranges
+        self,
+        h: tf.Tensor,
+        e: tf.Tensor,
+        sampled: tf.Tensor,
+        ranges: Ranges,
+        ids: tuple[tf.Tensor, tf.Tensor] | None,
     ) -> tf.Tensor:
         steps = Ranges(ranges.starts, tf.maximum(ranges.lengths - 1, 0))
-        h = take(h, steps.rows)
-        clicked = tf.reduce_sum(h * take(e, steps.rows + 1), axis=1)
-        others = tf.reduce_logsumexp(tf.matmul(h, sampled, transpose_b=True), axis=1)
-        return steps.sum(tf.nn.softplus(others - clicked))
+        h, wanted = take(h, steps.rows), take(e, steps.rows + 1)
+        shared = sampled[:_SHARED_NEGATIVES]
+        wanted_keys, shared_keys = _keys(wanted), _keys(shared)
+        if ids is not None:
+            wanted_ids, shared_ids = tf.gather(ids[0], steps.rows + 1), ids[1][:_SHARED_NEGATIVES]
+            wanted_keys = tf.where(wanted_ids > 0, wanted_ids, wanted_keys)
+            shared_keys = tf.where(shared_ids > 0, shared_ids, shared_keys)
+        left_out = tf.where(tf.equal(wanted_keys[:, None], shared_keys), _NEVER_PICKED, 0.0)
+        scores = tf.matmul(h, shared, transpose_b=True) + tf.cast(left_out, h.dtype)
+        clicked = tf.reduce_sum(h * wanted, axis=1)
+        return steps.sum(tf.nn.softplus(tf.reduce_logsumexp(scores, axis=1) - clicked))
 
     def _mlp_scores(self, h: tf.Tensor, e: tf.Tensor) -> tf.Tensor:
         return self.to_math(self.mlp(tf.concat([h, e], axis=1)))
@@ -93,3 +116,9 @@ class AuxiliaryLoss(KernelLayer):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "score": self.score}
+
+
+def _keys(vectors: tf.Tensor) -> tf.Tensor:
+    """A number for each row, which equal rows share and other rows almost never do."""
+    bits = tf.bitcast(tf.cast(tf.stop_gradient(vectors), tf.float32), tf.int32)
+    return tf.reduce_sum(bits, axis=1)

@@ -5,6 +5,7 @@ import re
 import runpy
 from pathlib import Path
 
+from dien_tf.calibration import log_odds
 from dien_tf.config import Recipe
 from dien_tf.data.manifest import Manifest
 from dien_tf.errors import DienError, check_choice
@@ -59,4 +60,7 @@ def create(recipe: Recipe, manifest: Manifest, kernel: str, model_file: str | No
     model = find(recipe.model, model_file)(recipe, item_sizes, context_sizes, kernel)
     # Keeping a share of the non-clicks divided the odds of a click by that share.
     model.logit_offset = math.log(manifest.protocol["negative_rate"])
+    # Starting from a half, a model would spend its first epoch learning that clicks are rare.
+    clicks, rows = manifest.total("train", "positives"), manifest.total("train")
+    model.output_bias.assign([log_odds((clicks + 1) / (rows + 2))])
     return model

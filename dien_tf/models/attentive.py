@@ -36,8 +36,23 @@ class AttentiveModel(Model):
         if self.recipe.history_sum:
             features += self.sum_features(batch)
         losses = None
-        if batch.negatives is not None:
+        if batch.ids.negatives is not None:
             losses = self.auxiliary(
-                interests, batch.behaviours, batch.negatives, ranges=batch.histories
+                interests,
+                batch.behaviours,
+                batch.negatives,
+                ranges=self._auxiliary_ranges(batch),
+                ids=(batch.ids.behaviours[:, 0], batch.ids.negatives[:, 0]),
             )
         return Summary(features, auxiliary_losses=losses, attention=attention)
+
+    def _auxiliary_ranges(self, batch: Embedded) -> Ranges:
+        """Where clicks are rare, hundreds of non-clicks repeat one history. Paying for each would
+        teach the GRU the user's next click by heart, and that click is a training label."""
+        histories, labels = batch.histories, batch.ids.labels
+        if self.recipe.auxiliary_histories == "all" or labels is None:
+            return histories
+        owners = tf.searchsorted(histories.starts, batch.ranges.starts, side="right") - 1
+        clicked_lengths = tf.where(labels > 0, batch.ranges.lengths + 1, 0)
+        longest = tf.math.unsorted_segment_max(clicked_lengths, owners, histories.count)
+        return Ranges(histories.starts, tf.clip_by_value(longest, 0, histories.lengths))

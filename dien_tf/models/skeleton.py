@@ -1,6 +1,7 @@
 """What every model shares: embeddings in, a head out. A model supplies the part between."""
 
 import dataclasses
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +10,9 @@ import tensorflow as tf
 
 from dien_tf import layers
 from dien_tf.batch import Batch
+from dien_tf.calibration import Calibration
 from dien_tf.config import Recipe
+from dien_tf.errors import DienError
 from dien_tf.ops.pooling import fused_sums, twin_sums
 from dien_tf.ops.ranges import Ranges, take
 
@@ -24,6 +27,7 @@ class Embedded:
     ranges: Ranges  # C ranges into the behaviours, each a prefix of a history; P steps in all
     negatives: tf.Tensor | None  # [N, E] in training, if the model has an auxiliary loss
     lateness: tf.Tensor  # [C, 1]
+    ids: Batch  # what the vectors were looked up from
 
     def padded(self) -> tuple[tf.Tensor, tf.Tensor]:
         """Each candidate's history as [C, T, E], zero on the right, and its mask [C, T]."""
@@ -40,6 +44,7 @@ class Summary(NamedTuple):
     logits: tf.Tensor | None = None  # [C], added to the head's
     auxiliary_losses: tf.Tensor | None = None  # [S]
     attention: tf.Tensor = None  # [P], if the model has any
+    penalty: tf.Tensor | None = None  # the sum of Keras' `losses`, which the skeleton fills in
 
 
 class Model(keras.Model):
@@ -47,7 +52,7 @@ class Model(keras.Model):
 
     head_activation = "dice"
     has_auxiliary_loss = False
-    logit_offset = 0.0  # at inference
+    logit_offset = 0.0  # undoes the sampling of non-clicks, at inference
 
     def __init__(
         self,
@@ -59,6 +64,7 @@ class Model(keras.Model):
     ) -> None:
         super().__init__()
         self.recipe, self.kernel = recipe, kernel
+        self.calibration = Calibration()
         self.item_field_count, self.context_field_count = len(item_sizes), len(context_sizes)
         self.embedding = embedding or layers.FieldEmbedding(
             [*item_sizes, *context_sizes], recipe.embedding_width, kernel=kernel
@@ -93,12 +99,14 @@ class Model(keras.Model):
 
     def forward(self, batch: Batch, training: bool = False) -> tuple[tf.Tensor, Summary]:
         """Returns the logits [C], and what led to them."""
-        return self.logits(*self.embed(batch), training)
+        return self(batch=batch, training=training)
 
-    def logits(
-        self, embedded: Embedded, context: list[tf.Tensor], training: bool
-    ) -> tuple[tf.Tensor, Summary]:
+    def call(self, batch: Batch, training: bool = False) -> tuple[tf.Tensor, Summary]:
+        self._calling_thread = threading.get_ident()
+        embedded, context = self.embed(batch)
         summary = self.summarize(embedded, training)
+        if training and self.losses:
+            summary = summary._replace(penalty=self._penalty())
         inputs = summary.features
         if self.recipe.match_features:
             inputs = [*inputs, embedded.ranges.last(embedded.behaviours)]
@@ -109,6 +117,17 @@ class Model(keras.Model):
         features = tf.concat(inputs, axis=1)
         logits = self.head(features, training=training)
         return (logits if summary.logits is None else logits + summary.logits), summary
+
+    def _penalty(self) -> tf.Tensor:
+        """Replicas take turns at a layer that synchronises them, and Keras keeps one list of
+        losses for all. So the list is read before the head, whose Dice is such a layer."""
+        of_weights = [weight for weight in self.trainable_weights if weight.regularizer]
+        if self._calling_thread != threading.get_ident() and len(self.losses) > len(of_weights):
+            raise DienError(
+                "on several replicas, a model cannot use add_loss or an activity regularizer "
+                "together with Dice or a synchronized batch norm; use --strategy=single"
+            )
+        return tf.add_n([tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in self.losses])
 
     def embed(self, batch: Batch) -> tuple[Embedded, list[tf.Tensor]]:
         """Also returns the context's vectors, in a list that is empty if there are none."""
@@ -130,22 +149,33 @@ class Model(keras.Model):
             ranges=Ranges(batch.candidate_starts, batch.candidate_lengths),
             negatives=None if batch.negatives is None else vectors[2],
             lateness=lateness[:, None],
+            ids=batch,
         )
         return embedded, vectors[len(items) :]
 
+    def uncalibrated_logits(self, batch: Batch) -> tf.Tensor:
+        return self.forward(batch)[0] + self.logit_offset
+
     def probabilities(self, batch: Batch) -> tf.Tensor:
-        return tf.sigmoid(self.forward(batch)[0] + self.logit_offset)
+        slope, offset = self.calibration
+        return tf.sigmoid(slope * self.uncalibrated_logits(batch) + offset)
 
     def scoring_function(self) -> Callable[[Batch], tf.Tensor]:
-        """`probabilities` as one graph, for batches without labels or negatives."""
+        """`uncalibrated_logits` as one graph, for batches without labels or negatives."""
         spec = self.batch_spec()._replace(negatives=None)
-        return tf.function(self.probabilities, autograph=False).get_concrete_function(spec)
+        return tf.function(self.uncalibrated_logits, autograph=False).get_concrete_function(spec)
+
+    @property
+    def output_bias(self) -> keras.Variable:
+        return self.head.stages[-1].bias
 
     def with_units(self, units: int) -> "Model":
         """A model like this one, of another width, that shares its embeddings."""
         sizes, items = self.embedding.sizes, self.item_field_count
         recipe = dataclasses.replace(self.recipe, units=units)
-        return type(self)(recipe, sizes[:items], sizes[items:], self.kernel, self.embedding)
+        model = type(self)(recipe, sizes[:items], sizes[items:], self.kernel, self.embedding)
+        model.output_bias.assign(self.output_bias.numpy())
+        return model
 
     def weighted_sum(self, rows: tf.Tensor, weights: tf.Tensor, ranges: Ranges) -> tf.Tensor:
         """[N, D] and [P] to [C, D]."""

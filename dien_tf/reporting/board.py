@@ -46,8 +46,8 @@ class Board:
         ):
             yield
 
-    def results(self, results: dict[str, Any], options: dict[str, Any], rows: pd.DataFrame) -> None:
-        """The test's metrics and figures, and the options for the HParams dashboard."""
+    def results(self, results: dict[str, Any], options: dict[str, Any]) -> None:
+        """The test's metrics, and the options for the HParams dashboard."""
         step = results["steps"]
         self.scalars({f"test/{n}": results["test"][n] for n in ("auc", "gauc", "log_loss")}, step)
         with self.writer.as_default(step):
@@ -57,6 +57,9 @@ class Board:
                 if v is not None
             }
             hparams.hparams(plain)
+
+    def figures(self, rows: pd.DataFrame, step: int) -> None:
+        with self.writer.as_default(step):
             for name, figure in figures.of_test_rows(rows).items():
                 about = image_metadata.create_summary_metadata(name, "").SerializeToString()
                 image = [

@@ -51,7 +51,9 @@ def calibration_line(metrics: dict[str, float]) -> str:
     )
 
 
-def audit_lines(audit: dict[str, Any]) -> dict[str, str]:
+def audit_lines(audit: dict[str, Any] | None) -> dict[str, str]:
+    if audit is None:
+        return {}
     shares = f"{audit['unknown_share']:.1%} of test candidates are unknown"
     if audit["tied_share"] is not None:
         shares += f", {audit['tied_share']:.1%} of consecutive behaviours share a timestamp"

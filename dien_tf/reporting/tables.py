@@ -1,5 +1,6 @@
 """Runs of several models and seeds as the paper's tables: Markdown, CSV, LaTeX and a plot."""
 
+import math
 import re
 import textwrap
 from pathlib import Path
@@ -31,6 +32,8 @@ class Table:
         self._results = runs[self.reference][0].metrics
         configs = [run.metrics["config"] for each in runs.values() for run in each]
         self.options = differing_flags(configs)
+        audit = self._results["audit"]
+        self._best_rule = audit["best_rule_auc"] if audit else math.nan
         self._papers = published.columns_for(self._results)
         aucs = pd.DataFrame({m: [r.metrics["test"]["auc"] for r in runs[m]] for m in runs})
         rows = runs[self.reference][0].predictions
@@ -84,7 +87,7 @@ class Table:
 
     def _figure(self) -> Figure:
         title = f"{self._results['data']['name']}, preset {self._results['config']['preset']}"
-        figure = figures.of_table(self.frame, title, self._results["audit"]["best_rule_auc"])
+        figure = figures.of_table(self.frame, title, self._best_rule)
         lines = textwrap.wrap(self.options, width=95, break_on_hyphens=False)
         figure.supxlabel("\n".join(lines), fontsize=8, family="monospace", parse_math=False)
         figure.set_figheight(figure.get_figheight() + 0.14 * len(lines))  # inches
@@ -119,6 +122,6 @@ class Table:
             *(f"{name.capitalize()}: {text}." for name, text in summary.audit_lines(audit).items()),
             *(f"Warning: {text}." for text in results["warnings"]),
         ]
-        if beaten := self.frame.index[self.frame["mean"] <= audit["best_rule_auc"]].tolist():
+        if beaten := self.frame.index[self.frame["mean"] <= self._best_rule].tolist():
             notes.append(f"Warning: the rule with no model beats {', '.join(beaten)}.")
         return [" ".join(note.split()) for note in notes]

@@ -1,5 +1,6 @@
 """A run as a SavedModel that takes raw ids. See docs/serving.md."""
 
+import glob
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,11 @@ _TOLERANCE = 1e-5
 
 
 def export(run: Run, out: Path, kernel: str) -> Path:
+    if glob.has_magic(str(out)):
+        raise DienError(
+            f"TensorFlow cannot load a model from a path with [, * or ?, such as {out}; "
+            "choose another --out"
+        )
     scorer = Scorer(run.load_model(kernel), run.data)
     required = ["history_item", "candidate_item", *run.data.manifest.context_fields]
     signatures = {

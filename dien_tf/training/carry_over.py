@@ -16,7 +16,7 @@ def check_same_network(earlier: Recipe, recipe: Recipe) -> None:
         if (theirs := getattr(earlier, name)) != (ours := getattr(recipe, name)):
             raise DienError(
                 f"the init_from run has {name}={theirs}, and this one has {ours}; "
-                "give the same --preset and network flags"
+                "give the same network flags"
             )
     if (earlier.auxiliary_weight > 0) != (recipe.auxiliary_weight > 0):
         raise DienError(
@@ -36,3 +36,5 @@ def carry_over(earlier: Model, earlier_data: Prepared, model: Model, data: Prepa
     for theirs, ours in zip(earlier.weights, model.weights, strict=True):
         values = theirs.numpy()
         ours.assign(values[np.concatenate(sources)] if ours is model.embedding.table else values)
+    # The two may have been trained on different shares of the non-clicks.
+    model.output_bias.assign(model.output_bias.numpy() + earlier.logit_offset - model.logit_offset)

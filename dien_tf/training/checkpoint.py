@@ -1,7 +1,7 @@
 """Everything that training needs to go on from where it stopped, in one atomic file."""
 
 import dataclasses
-import zipfile
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,11 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from dien_tf import files
+from dien_tf import files, stored
 from dien_tf.errors import DienError
 from dien_tf.training.cluster import Cluster
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclasses.dataclass
@@ -26,6 +26,7 @@ class Position:
     seconds: float = 0.0  # in training steps and their input
     best_step: int = 0
     best_auc: float = -1.0
+    best_merit: float = -math.inf  # by which the checks are compared
 
 
 class Checkpoint:
@@ -39,9 +40,11 @@ class Checkpoint:
         self.path, self.cluster = path, cluster
         self.model, self.variables = list(model), [*model, *optimizer]
         self.position = Position()
+        self.from_other_code = False  # whether the restored state was saved by other code
         self.best = [variable.numpy() for variable in model]
 
-    def keep_as_best(self, auc: float) -> None:
+    def keep_as_best(self, auc: float, merit: float) -> None:
+        self.position.best_merit = merit
         self.position.best_auc, self.position.best_step = auc, self.position.step
         self.best = [variable.numpy() for variable in self.model]
 
@@ -50,17 +53,18 @@ class Checkpoint:
 
     def save(self) -> None:
         arrays = self._arrays()
-        if not all(np.isfinite(array).all() for array in arrays):
+        if not all(np.isfinite(array).all() for array in arrays[1:]):
             raise diverged("a weight", self.position.step)
         if self.cluster.is_chief:
             with files.atomic(self.path) as draft:
-                np.savez(draft, *arrays, format_version=FORMAT_VERSION)
+                np.savez(draft, *arrays, format_version=FORMAT_VERSION, code=stored.code_digest())
 
     def restore(self) -> None:
         """Every worker takes the chief's state: the saved one, or else its initial one."""
         arrays = self._arrays()
         if self.cluster.is_chief and self.path.exists():
             arrays = self._read(like=arrays)
+        self.from_other_code = bool(self.cluster.from_chief(np.array(self.from_other_code)))
         position, *arrays = map(self.cluster.from_chief, arrays)
         fields = zip(dataclasses.astuple(Position()), position, strict=True)
         self.position = Position(*(type(default)(value) for default, value in fields))
@@ -74,12 +78,15 @@ class Checkpoint:
     def _read(self, like: list[NDArray[Any]]) -> list[NDArray[Any]]:
         try:
             with np.load(self.path, allow_pickle=False) as file:
-                if file["format_version"] != FORMAT_VERSION:
+                if file["format_version"] > FORMAT_VERSION:
                     raise ValueError(f"format version {file['format_version']}")
-                arrays = [file[f"arr_{index}"] for index in range(len(file) - 1)]
+                self.from_other_code = file.get("code") != stored.code_digest()
+                arrays = [file[f"arr_{index}"] for index in range(len(like))]
+                if file["format_version"] == 1:
+                    arrays[0] = np.append(arrays[0], Position.best_merit)
             if [array.shape for array in arrays] != [array.shape for array in like]:
                 raise ValueError("its weights have other shapes")
-        except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
+        except Exception as error:  # damage to a zip file's directory can raise almost anything
             raise DienError(
                 f"{self.path} cannot be read ({error}); delete it to start over"
             ) from error

@@ -5,22 +5,25 @@ import logging
 import math
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import numpy as np
 
 from dien_tf import metrics
 from dien_tf.batch import Batch
+from dien_tf.calibration import Calibration
+from dien_tf.data import schedule
 from dien_tf.data.manifest import Prepared
 from dien_tf.data.reader import Reader
-from dien_tf.data.schedule import Schedule
 from dien_tf.errors import Interrupted
 from dien_tf.evaluation.scoring import SplitScorer
 from dien_tf.models import Model
 from dien_tf.progress import progress_bar
 from dien_tf.reporting.board import Board
 from dien_tf.training import interrupts
+from dien_tf.training.centring import Centring
 from dien_tf.training.checkpoint import Checkpoint, Position, diverged
 from dien_tf.training.cluster import Cluster
 from dien_tf.training.smoothing import Smoothing
@@ -35,9 +38,8 @@ class Trainer:
     def __init__(self, model: Model, data: Prepared, cluster: Cluster, checkpoint: Path) -> None:
         self.recipe = recipe = model.recipe
         self.cluster, self.validates = cluster, not data.manifest.refit
-        self.schedule = Schedule(
-            data.manifest, "train", recipe.batch_size, recipe.epochs, recipe.seed, recipe.prefixes
-        )
+        self._has_real_non_clicks = not data.manifest.sampled_negatives
+        self.schedule = schedule.for_training(data, recipe)
         self.reader = Reader(
             data,
             self.schedule,
@@ -45,10 +47,14 @@ class Trainer:
             cluster.share,
             recipe.unknown_rate,
             model.needs_negatives,
+            recipe.prefixes,
         )
-        self.stepper = Stepper(model, cluster)
+        self.stepper = Stepper(model, cluster, self.schedule.batch_rows)
         self.scorer = SplitScorer(model, data, cluster)
         self.smoothing = Smoothing(model)
+        self._centred: Callable[[], AbstractContextManager[None]] = nullcontext
+        if self._has_real_non_clicks and self.validates:
+            self._centred = Centring(model, data, self.scorer.logits).centred
         self.checkpoint = Checkpoint(
             checkpoint,
             cluster,
@@ -59,6 +65,8 @@ class Trainer:
     def train(self, board: Board) -> Position:
         self.checkpoint.restore()
         position = self.checkpoint.position
+        if self.checkpoint.from_other_code:
+            self._go_to_epoch_start(position)
         if position.step:
             _log.info("Resuming at step %d of %d", position.step, self.schedule.steps)
         if position.step < self.schedule.steps:
@@ -66,6 +74,12 @@ class Trainer:
         if self.validates:
             self.checkpoint.use_best()
         return position
+
+    def _go_to_epoch_start(self, position: Position) -> None:
+        """Other code may have divided an epoch into other steps, so only the rows seen count."""
+        epoch = min(int(position.rows / self.schedule.epoch_rows), self.recipe.epochs)
+        position.step = self.schedule.epoch_starts[epoch]
+        position.best_step = min(position.best_step, position.step)
 
     def _train_from(self, position: Position, board: Board) -> None:
         checks = self._check_steps()
@@ -83,7 +97,7 @@ class Trainer:
                     self._advance(batches, count, position, board)
                 bar.update(count)
                 if position.step == next_check and self.validates:
-                    with self.smoothing.averaged():
+                    with self.smoothing.averaged(), self._centred():
                         bar.set_postfix(validation_auc=f"{self._validate(position, board):.4f}")
                 # Workers stop and save together, or the others would wait for ever.
                 overdue = time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES
@@ -101,6 +115,9 @@ class Trainer:
         marks = np.interp(
             np.arange(1, self.recipe.epochs * checks + 1) / checks, range(len(starts)), starts
         )
+        if self._has_real_non_clicks:
+            # A log with few clicks can be overfitted long before the first of those.
+            marks = np.append(marks, marks[0] / np.array([2, 4, 8]))
         return sorted(set(np.ceil(marks).astype(int).tolist()))
 
     def _advance(
@@ -124,12 +141,14 @@ class Trainer:
         board.scalars(scalars, position.step)
 
     def _validate(self, position: Position, board: Board) -> float:
-        labels, scores = self.scorer.score("validation")
-        if np.isnan(scores).any():
+        labels, logits = self.scorer.score("validation")
+        if np.isnan(logits).any():
             raise diverged("a validation score", position.step)
-        auc = metrics.auc(labels, scores)
-        if auc > position.best_auc:
-            self.checkpoint.keep_as_best(auc)
-        scalars = {"validation/auc": auc, "validation/log_loss": metrics.log_loss(labels, scores)}
-        board.scalars(scalars, position.step)
+        scores = Calibration().probabilities(logits)
+        auc, log_loss = metrics.auc(labels, scores), metrics.log_loss(labels, scores)
+        # With few clicks the AUC is noisy, and can peak when the scores are badly overfitted.
+        merit = -log_loss if self._has_real_non_clicks else auc
+        if merit > position.best_merit:
+            self.checkpoint.keep_as_best(auc, merit)
+        board.scalars({"validation/auc": auc, "validation/log_loss": log_loss}, position.step)
         return auc

@@ -23,38 +23,45 @@ class Losses(NamedTuple):
     total: tf.Tensor
 
 
-def losses(model: Model, batch: Batch, booster: Model | None = None) -> Losses:
-    """With a booster, `total` is that of Rocket Launching (arXiv:1708.04106)."""
+def losses(model: Model, batch: Batch, batch_rows: float, booster: Model | None = None) -> Losses:
+    """With a booster, `total` is that of Rocket Launching (arXiv:1708.04106).
+
+    `batch_rows` is the mean size of the global batches. Dividing by a batch's own size instead
+    would give the rows of small batches more weight.
+    """
     recipe = model.recipe
     if recipe.auxiliary_mean == "histories":
         terms = tf.size(batch.history_lengths)
     else:
         terms = tf.reduce_sum(tf.maximum(batch.history_lengths - 1, 0))
-    counts = replicas.total(tf.cast(tf.stack([tf.size(batch.labels), terms]), tf.float32))
-    rows, terms = tf.unstack(tf.maximum(counts, 1))
-    embedded, context = model.embed(batch)
+    own_counts = tf.cast(tf.stack([tf.size(batch.labels), terms]), tf.float32)
+    rows, terms = tf.unstack(tf.maximum(replicas.total(own_counts), 1))
 
     def of(network: Model) -> tuple[tf.Tensor, Losses]:
-        logits, summary = network.logits(embedded, context, training=True)
-        click = tf.reduce_sum(tf.nn.softplus((1 - 2 * batch.labels) * logits)) / rows
-        if summary.auxiliary_losses is None:
-            return logits, Losses(click, tf.zeros_like(click), click)
-        auxiliary = tf.reduce_sum(summary.auxiliary_losses) / terms
-        return logits, Losses(click, auxiliary, click + recipe.auxiliary_weight * auxiliary)
+        logits, summary = network.forward(batch, training=True)
+        click = tf.reduce_sum(tf.nn.softplus((1 - 2 * batch.labels) * logits)) / batch_rows
+        total, auxiliary = click, tf.zeros_like(click)
+        if summary.auxiliary_losses is not None:
+            auxiliary = tf.reduce_sum(summary.auxiliary_losses) / terms
+            total += recipe.auxiliary_weight * auxiliary
+        if summary.penalty is not None:
+            # A replica pays in proportion to its rows. With none, a mean over them is NaN.
+            total += tf.math.multiply_no_nan(summary.penalty, own_counts[0] / rows)
+        return logits, Losses(click, auxiliary, total)
 
     logits, own = of(model)
     if booster is None:
         return own
     guide, boosted = of(booster)
-    hint = tf.reduce_sum(tf.square(logits - tf.stop_gradient(guide))) / rows
+    hint = tf.reduce_sum(tf.square(logits - tf.stop_gradient(guide))) / batch_rows
     return own._replace(total=own.total + boosted.total + recipe.hint_weight * hint)
 
 
 class Stepper:
     """Runs many steps in one call, so that Python is not on a step's path."""
 
-    def __init__(self, model: Model, cluster: Cluster) -> None:
-        self.model, self.cluster = model, cluster
+    def __init__(self, model: Model, cluster: Cluster, batch_rows: float) -> None:
+        self.model, self.cluster, self.batch_rows = model, cluster, batch_rows
         with cluster.strategy.scope():
             units = model.recipe.booster_units
             self.booster = model.with_units(units) if units else None
@@ -111,6 +118,6 @@ class Stepper:
     @tf.autograph.experimental.do_not_convert
     def _step(self, batch: Batch, rate: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:
-            shares = losses(self.model, batch, self.booster)
+            shares = losses(self.model, batch, self.batch_rows, self.booster)
         self.optimizer.apply(tape.gradient(shares.total, self.optimizer.weights), rate, step)
         return tf.cast([*shares, tf.cast(tf.size(batch.labels), shares.total.dtype)], tf.float64)
