@@ -4,7 +4,7 @@ import contextlib
 import importlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 def run(**options: Any) -> "Run":
     """Prepares the data if need be, trains, and scores the test rows once.
 
-    `dataset` may also be a pandas DataFrame. An unfinished `out` is resumed, and a finished one is
+    `dataset` may also be a pandas DataFrame, or a spec as a dict whose files may be DataFrames.
+    An unfinished `out` is resumed, and a finished one is
     returned as it is.
     """
     config = _config(options)
@@ -94,20 +95,34 @@ def export(**options: Any) -> Path:
 
 
 def predict(**options: Any) -> "Predictions":
-    """Scores each row of the file `input` with a `run`, and writes the scores to `out`."""
-    given = PredictOptions.of(options)
+    """Scores each row of `input`, a file or a DataFrame, with a `run`, and writes any `out`."""
+    frame = options["input"] if _is_frame(options.get("input")) else None
+    given = PredictOptions.of(options if frame is None else options | {"input": "DataFrame"})
     with _tensorflow():
         from dien_tf.serving import predict
 
-        return predict.predict(load(given.run, given.model_file), given)
+        return predict.predict(load(given.run, given.model_file), given, frame)
+
+
+def _is_frame(value: object) -> bool:
+    """Asking pandas would mean importing it, which --help should not wait for."""
+    return hasattr(value, "to_parquet")
 
 
 def _config(options: dict[str, Any]) -> Config:
     forks.check_tensorflow_can_run()
-    if hasattr(options.get("dataset"), "to_parquet"):
+    names = [
+        name for name in ("dataset", "valid_files", "test_files") if _is_frame(options.get(name))
+    ]
+    is_spec = isinstance(options.get("dataset"), Mapping)
+    if names or is_spec:
         from dien_tf import frames
 
-        options = options | {"dataset": frames.stored(options["dataset"], options.get("cache_dir"))}
+        options, cache_dir = dict(options), options.get("cache_dir")
+        if is_spec:
+            options["dataset"] = frames.stored_spec(options["dataset"], cache_dir)
+        for name in names:
+            options[name] = frames.stored(options[name], cache_dir).resolve()
     return Config.from_options(options)
 
 

@@ -6,16 +6,28 @@ from typing import Any
 
 from dien_tf.options import REQUIRED, Options, option, refuse_unknown
 
+QUOTES = ("check", "trust", "text")
+
 
 @dataclasses.dataclass(frozen=True)
 class FileOptions(Options):
     """How to read a file of rows."""
 
-    columns: tuple[str, ...] = option((), "Columns under other names: user=visitor,item=sku.")
-    header: tuple[str, ...] = option((), "The column names of a CSV file that has none.")
-    encoding: str | None = option(
-        None, "Of a CSV file. Default: utf-8.", ("utf-8", "utf-16", "latin-1")
+    columns: tuple[str, ...] = option(
+        (), "Columns under other names: user=visitor,item=sku. label= says that there is none."
     )
+    header: tuple[str, ...] = option((), "The column names of a CSV file that has none.")
+    encoding: str | None = option(None, "Of a text file: any of Python's. Default: utf-8.")
+    delimiter: str | None = option(
+        None, "Between cells: tab, space or up to 4 characters. Default: , ; | or tab."
+    )
+    quotes: str | None = option(
+        None, "check stops at a quoted cell that seems to hold rows. Default: check.", QUOTES
+    )
+    separator: str | None = option(
+        None, "Between the ids of a list that has no brackets. Default: |."
+    )
+    label_threshold: float | None = option(None, "The least label that is a click.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,15 +37,21 @@ class SourceOptions(FileOptions):
     dataset: str = option(
         "demo",
         "demo (simulated); a name such as electronics, taobao or amazon2023:Gift_Cards; an event "
-        "file or glob; a .toml spec; a folder of the authors' files; or a prepared folder.",
+        "file, glob or folder; a .toml spec; a folder of the authors' files; or a prepared folder.",
     )
+    valid_files: str | None = option(None, "Your own validation rows. It needs --test_files.")
+    test_files: str | None = option(None, "Your own test rows. The dataset is then all training.")
     data_dir: str | None = option(
         None, "Folder of raw files under the publisher's names. Default: in the cache."
     )
     cache_dir: str | None = option(
         None, "Folder for prepared data, which may be remote. Default: the user's cache."
     )
-    time_format: str | None = option(None, "strptime form of timestamps that are not ISO or epoch.")
+    time_format: str | None = option(
+        None, "Of times that are not ISO or epoch: as for strptime, or excel, seconds or days."
+    )
+    start: str | None = option(None, "Drop the events before this: ISO date or time, or epoch.")
+    end: str | None = option(None, "Drop the events from this time on.")
     time_zone: str | None = option(None, "Of days, and of times with no offset. Default: UTC.")
     max_dropped: float | None = option(
         None, "Share of unusable rows that stops a run. Default: 0.05.", low=0, high=1
@@ -52,7 +70,10 @@ class Protocol(Options):
     """How events become training, validation and test rows."""
 
     split: str | None = option(
-        None, "Hold out users or days. Default: users for Amazon, else time.", ("users", "time")
+        None,
+        "Hold out users or days, or keep the data's own split. Default: users for Amazon and for "
+        "rows with no time, given where there is one, else time.",
+        ("users", "time", "given"),
     )
     ties: str = option(
         "shuffle", "Order of equal timestamps. File order can leak the label.", ("shuffle", "file")
@@ -285,6 +306,5 @@ class ExportOptions(RunOptions):
 @dataclasses.dataclass(frozen=True)
 class PredictOptions(RunOptions, FileOptions):
     input: str = option(REQUIRED, "A file with the columns history and item, and the context.")
-    out: str = option(REQUIRED, "The CSV file of scores to write.")
-    separator: str = option("|", "Between the ids of a history that is not a JSON list.")
+    out: str | None = option(None, "The CSV file of scores to write. Required, unless in Python.")
     kernel: str = option("auto", "The fused ops or their twins.", ("auto", "fused", "tf"))

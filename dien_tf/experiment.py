@@ -42,6 +42,8 @@ _DATA_FACTS = (
     "joined_clicks",
     "starts_shown",
     "has_times",
+    "ready_histories",
+    "understood",
     "sampled_negatives",
     "best_auc",
 )

@@ -73,7 +73,7 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
     kind, rules = value_type(field), field.metadata
     if kind is tuple and typing.get_args(field.type)[0] is str:
         if isinstance(value, Mapping):
-            return tuple(f"{ours}={theirs}" for ours, theirs in value.items())
+            return tuple(f"{ours}={theirs or ''}" for ours, theirs in value.items())
         return tuple(value.split(",") if isinstance(value, str) else map(str, value))
     if kind is tuple:
         if not isinstance(value, list | tuple) or not all(str(part).isdecimal() for part in value):

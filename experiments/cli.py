@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from absl import app, flags
@@ -22,7 +22,9 @@ _DEFINERS: dict[type, Any] = {
 }
 
 
-def main(call: Callable[..., object], *groups: type[Options]) -> NoReturn:
+def main(
+    call: Callable[..., object], *groups: type[Options], required: Sequence[str] = ()
+) -> NoReturn:
     """Prints what `call` returns for the flags that were given."""
     fields = [field for group in groups for field in dataclasses.fields(group)]
     for field in fields:
@@ -32,6 +34,8 @@ def main(call: Callable[..., object], *groups: type[Options]) -> NoReturn:
         text = (f"<{'|'.join(choices)}>: " if choices else "") + field.metadata["help"]
         # absl's --help lists the flags of the main module, which it knows by this name.
         _DEFINERS[value_type(field)](field.name, default, text + note, module_name=sys.argv[0])
+
+    flags.mark_flags_as_required(list(required))
 
     def run(_: object) -> None:
         _show_messages()

@@ -8,4 +8,4 @@ from dien_tf.config import PredictOptions
 from experiments import cli
 
 if __name__ == "__main__":
-    cli.main(dien_tf.predict, PredictOptions)
+    cli.main(dien_tf.predict, PredictOptions, required=["out"])

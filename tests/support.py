@@ -4,6 +4,8 @@ import contextlib
 import gzip
 import json
 import os
+import re
+import shlex
 import socket
 import subprocess
 import sys
@@ -19,6 +21,7 @@ from dien_tf import models
 from dien_tf.batch import Batch
 from dien_tf.config import Config
 from dien_tf.data import records, schedule
+from dien_tf.data.protocol import SPLITS
 from dien_tf.data.reader import Reader, Share
 from dien_tf.training import step
 
@@ -212,3 +215,17 @@ def impressions(rate, per_user, rows, seed=0):
             "label": random.random(rows) < rate * appeal / appeal.mean(),
         }
     )
+
+
+def every_row(data):
+    splits = [split for split in SPLITS if data.manifest.total(split)]
+    return pd.concat([examples(data, split).assign(split=split) for split in splits])
+
+
+def advised(message):
+    """Each flag that a message advises, as (keyword, value) pairs in its order."""
+    flags = re.findall(r"--(\w+)=('[^']*'|\S*?)(?=[,;]? |$)", str(message))
+    return [
+        (name, float(value) if value.isdecimal() else "".join(shlex.split(value)))
+        for name, value in flags
+    ]

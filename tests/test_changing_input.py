@@ -7,7 +7,8 @@ import pytest
 import dien_tf
 from dien_tf.config import Protocol, SourceOptions
 from dien_tf.data import pipeline, prepare
-from dien_tf.data.sources import amazon2014, event_log
+from dien_tf.data.sources import amazon2014
+from dien_tf.data.sources.logs import event_log
 from tests.support import METADATA, random_reviews, write_amazon
 
 CHANGES = {

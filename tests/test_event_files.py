@@ -1,15 +1,18 @@
 """Files as people save them give the examples of a clean file, or a message with the cause."""
 
 import gzip
+import re
+import unicodedata
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import dien_tf
-from tests.support import examples
+from tests.support import advised, every_row, examples, shared
 
-IDS = ["007", "7", "NA", "null", "商品", "a,b", 'say "hi"', "1e5", "2024-01-02"]
+IDS = ["007", "7", "NA", "null", "商品", "café", "a,b", 'say "hi"', "1e5", "2024-01-02"]
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +55,18 @@ FORMS = {
     "day=1/part.csv": csv,
     "tabs.tsv": lambda log: csv(log, sep="\t"),
     "windows.CSV": lambda log: "\ufeff" + csv(log, lineterminator="\r\n"),
+    "mixed.csv": lambda log: csv(log[:9]) + csv(log[9:], header=False, lineterminator="\r\n"),
+    "spaces.csv": lambda log: csv(log[:50]) + "  \n" + csv(log[50:], header=False),
+    "decomposed.csv": lambda log: unicodedata.normalize("NFD", csv(log)),
+    "old_mac.csv": lambda log: csv(log, lineterminator="\r"),
+    "excel_hint.csv": lambda log: "sep=;\nExported;2024-02-01;;;\n" + csv(log, sep=";"),
+    "no_last_line_end.csv": lambda log: csv(log).rstrip(),
+    "zstd.csv.zst": lambda log: pa.compress(csv(log).encode(), "zstd", asbytes=True),
+    "go.csv": lambda log: csv(dated(log, "%Y-%m-%d %H:%M:%S %z %Z", "Europe/Berlin")),
+    "utc.csv": lambda log: csv(dated(log, "%Y-%m-%d %H:%M:%S UTC")),
+    "words.csv": lambda log: csv(
+        log.assign(label=log["label"].map(["impression", "click"].__getitem__))
+    ),
     "spellings.csv": lambda log: csv(
         log, header=[" User ID", "ITEM_ID ", "Time", "cate", "Clicked"]
     ),
@@ -110,6 +125,13 @@ def test_the_same_examples_as_a_clean_file(log, clean, tmp_path, name):
             "--header",
             {"header": "user,item,timestamp,category,label"},
         ),
+        (
+            lambda log: (
+                csv(log[:0]).encode("utf-16-le") + csv(log, header=False).encode("utf-16-le")
+            ),
+            "--encoding",
+            {"encoding": "utf-16-le"},
+        ),
         (lambda log: csv(log).encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
     ],
 )
@@ -164,7 +186,7 @@ def test_a_path_may_start_at_home(log, clean, tmp_path, monkeypatch):
 
 
 def test_rows_in_are_rows_kept_plus_rows_dropped(log, tmp_path):
-    bad = ",i,1704067300,x,1\nu,,1704067300,x,1\nu,i,soon,x,1\nu,i,1704067300,x,2\n"
+    bad = ",i,1704067300,x,1\nu,,1704067300,x,1\nu,i,soon,x,1\nu,i,1704067300,x,maybe\n"
     manifest = dien_tf.prepare(dataset=saved(tmp_path / "few.csv", csv(log) + bad)).manifest
     assert manifest.events == 300 and list(manifest.dropped.values()) == [1, 1, 1, 1]
     with pytest.raises(dien_tf.DienError, match=r"too many rows.*10 with no user"):
@@ -179,16 +201,14 @@ def test_rows_in_are_rows_kept_plus_rows_dropped(log, tmp_path):
         (
             "ragged.csv",
             lambda log: csv(log[:50]) + "u,i,1,x,1,extra\n" + csv(log, header=False),
-            "Line: 52",
+            "line 52",
         ),
-        ("short.csv", lambda log: csv(log[:50]) + "u,i\n" + csv(log, header=False), "Line: 52"),
+        ("short.csv", lambda log: csv(log[:50]) + "u,i\n" + csv(log, header=False), "line 52"),
         (
             "cut.csv.gz",
             lambda log: gzip.compress(csv(pd.concat([log] * 9)).encode())[:-500],
-            "Unexpected end of GZIP",
+            "cut short",
         ),
-        ("spaces.csv", lambda log: csv(log[:50]) + "  \n" + csv(log, header=False), "Line: 52"),
-        ("mixed.csv", lambda log: csv(log) + csv(log, header=False, lineterminator="\r\n"), "CRLF"),
         ("empty.csv", lambda log: "", "is empty"),
         ("header.csv", lambda log: csv(log[:0]), "holds no events"),
         ("book.xlsx", csv, "save it as CSV"),
@@ -213,3 +233,95 @@ def test_one_user_past_the_limit_is_refused(log, monkeypatch):
     monkeypatch.setattr("dien_tf.data.pipeline.MAX_USER_EVENTS", 299)
     with pytest.raises(dien_tf.DienError, match="'bot' has 300 events, and the limit is 299"):
         dien_tf.prepare(dataset=log.assign(user="bot"))
+
+
+@pytest.mark.parametrize("time_format", [None, "%Y-%m-%d %H:%M:%S %Z"])
+def test_a_zones_abbreviation_is_read_only_with_its_zone(log, tmp_path, time_format):
+    summer = log.assign(timestamp=log["timestamp"] + 290 * 86_400)  # the clocks go back within it
+    text = csv(dated(summer, "%Y-%m-%d %H:%M:%S %Z", "Europe/London"))
+    options = {"dataset": saved(tmp_path / "log.csv", text), "time_format": time_format}
+    with pytest.raises(dien_tf.DienError, match=r"ambiguous.*BST") as raised:
+        dien_tf.prepare(**options)
+    data = dien_tf.prepare(**options, **dict(advised(raised.value)))
+    assert sorted(every_row(data)["time"]) == sorted(1000 * summer["timestamp"])
+
+
+def test_every_line_is_a_row_or_is_counted(log, tmp_path):
+    text = "Clicks\n\n" + with_empty_rows(log) + csv(log[:0])
+    manifest = dien_tf.prepare(dataset=saved(tmp_path / "log.csv", text)).manifest
+    assert manifest.events == 300 and manifest.dropped["a line above the header"] == 2
+    assert manifest.events + sum(manifest.dropped.values()) == text.count("\n") - 1
+
+
+def test_what_was_understood_is_shown(log):
+    renamed = log.rename(columns={"user": "customer_id"}).assign(note="x")
+    data = dien_tf.prepare(dataset=renamed, start="2024-01-03", end="2024-01-19")
+    lines = dict(
+        re.split(r"\s{2,}", line, maxsplit=1) for line in dien_tf.describe(data).splitlines()
+    )
+    assert "user=customer_id" in lines["columns"] and lines["unused"] == "note"
+    assert lines["days"] == "2024-01-03 to 2024-01-18, UTC"
+    assert lines["rows"].startswith("impressions") and "outside the start" in lines["input"]
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        lambda log: log["label"],
+        lambda log: log["label"].where(log["label"] == 1),
+        lambda log: log["label"].map({0: "No", 1: "Yes"}),
+        lambda log: log["label"].map({0: "impression", 1: "click"}),
+    ],
+)
+def test_a_label_under_another_name_is_a_question(log, label):
+    late_clicks = pd.concat([log[log["label"] == 0]] * 9 + [log], ignore_index=True)
+    frame = late_clicks.assign(outcome=label(late_clicks)).drop(columns="label")
+    with pytest.raises(dien_tf.DienError, match="outcome might be one") as raised:
+        dien_tf.prepare(dataset=frame)
+    assert advised(raised.value) == [("columns", "label=outcome"), ("columns", "label=")]
+    assert dien_tf.prepare(dataset=frame, columns="label=").manifest.sampled_negatives
+
+
+def test_a_cell_of_several_lines_can_be_vouched_for(log, clean, tmp_path):
+    path = saved(tmp_path / "log.csv", csv(log.assign(note="a, b, c,\nd, e, f")))
+    with pytest.raises(dien_tf.DienError, match=r"line 2.*--quotes=trust"):
+        dien_tf.prepare(dataset=path)
+    data = dien_tf.prepare(dataset=path, quotes="trust")
+    assert data.manifest.fingerprint == clean.manifest.fingerprint
+
+
+@pytest.mark.parametrize("name", ["log.csv.zst", "log.jsonl.zst", "log.jsonl.gz"])
+def test_a_compressed_file_that_is_cut_short_is_refused(log, tmp_path, name):
+    text = csv(log) if ".csv" in name else log.to_json(orient="records", lines=True)
+    whole = pa.compress(text.encode(), "zstd" if "zst" in name else "gzip", asbytes=True)
+    assert dien_tf.prepare(dataset=saved(tmp_path / name, whole)).manifest.events == 300
+    with pytest.raises(dien_tf.DienError, match="cut short"):
+        dien_tf.prepare(dataset=saved(tmp_path / name, whole[:-3]))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda log: log.assign(item=1.2345678901234567e18 + 1000 * log.index.to_numpy()),
+        lambda log: log.assign(item=np.float32(20_000_000 + log.index)),
+        lambda log: log.assign(timestamp=log["timestamp"].map("{:.5E}".format)),
+        lambda log: log.astype({"timestamp": "float32"}),
+    ],
+)
+def test_numbers_that_have_lost_digits_are_refused(log, change):
+    with pytest.raises(dien_tf.DienError, match="lost digits"):
+        dien_tf.prepare(dataset=change(log))
+
+
+@pytest.mark.parametrize(
+    ("name", "events", "columns"),
+    [
+        ("kuairand", 222_496, {}),
+        ("globo.parquet", 295_958, {"item": "click_article_id", "timestamp": "click_timestamp"}),
+        ("online_retail.parquet", 397_924, {"item": "StockCode", "timestamp": "InvoiceDate"}),
+        ("amazon_books_sample.parquet", 517_167, {}),
+    ],
+)
+def test_the_real_logs_load_whole(name, events, columns):
+    manifest = dien_tf.prepare(dataset=shared(f"data/logs/{name}"), columns=columns).manifest
+    assert (manifest.events, manifest.dropped, manifest.joined_clicks) == (events, {}, 0)

@@ -40,7 +40,7 @@ print(json.dumps(outcomes))
 STAGES = [
     "frames.stored",
     "data.pipeline.connect",
-    "data.sources.event_log.EventLog.load",
+    "data.sources.logs.event_log.EventLog.load",
     "data.periods.count_days",
     "data.pipeline._partition",
     "data.fields.Vocabulary.fit",

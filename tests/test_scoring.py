@@ -7,7 +7,7 @@ import pytest
 
 import dien_tf
 from dien_tf import metrics, score_files
-from tests.support import assert_close, python, rows_with_scores
+from tests.support import advised, assert_close, impressions, python, rows_with_scores
 
 ITEMS = [f"i{number}" for number in range(100)]
 
@@ -120,7 +120,8 @@ def test_predict_keeps_the_order_and_gives_the_runs_scores(small_run, tmp_path, 
     [
         ("user,item\nu,i\n", "no history column"),
         ("user,item,history\nu,i,a\nu,,a\n", "row 2 has no item"),
-        ("user,item,history,label\nu,i,a,7\n", "row 1 has a label"),
+        ("user,item,history,label\nu,i,a,x\n", "row 1 has a label"),
+        ("user,item,history,label\nu,i,a,7\n", "the labels are 7"),
         ("user,item,history\n", "holds no rows"),
     ],
 )
@@ -136,3 +137,26 @@ def test_ids_come_back_from_a_csv_as_the_same_text(tmp_path):
     score_files.write(tmp_path / "ids.csv", [pd.DataFrame({"item": ids, "score": 0.5})])
     assert score_files.read(tmp_path / "ids.csv")["item"].tolist() == ids
     assert '"=' not in (tmp_path / "ids.csv").read_text()
+
+
+def test_predict_takes_a_frame_with_a_history_in_any_spelling(small_run):
+    ids = ["i1", "i2", "i3"]
+    forms = [ids, np.array(ids), "|".join(ids), json.dumps(ids), str(tuple(ids))]
+    forms += [str(np.array(ids)), str(list(np.array(ids))), "[i1, i2, i3]"]
+    rows = pd.DataFrame({"user": "u1", "item": "i4", "history": forms})
+    expected = small_run.scorer.score(ids, ["i4"] * len(forms), user="u1")
+    assert_close(dien_tf.predict(run=small_run, input=rows).scores, expected, 1e-6)
+
+    rows["history"] = "i1 i2 i3"
+    with pytest.raises(dien_tf.DienError, match="seems to be several ids") as raised:
+        dien_tf.predict(run=small_run, input=rows)
+    found = dien_tf.predict(run=small_run, input=rows, **dict(advised(raised.value)[:1]))
+    assert_close(found.scores, expected, 1e-6)
+
+
+def test_predict_notices_ids_without_their_leading_zeros(tmp_path):
+    log = impressions(0.3, 20, 2000)
+    log["item"] = (log["item"] % 20).map("{:03}".format)
+    run = dien_tf.run(dataset=log, model="base", epochs=1, out=tmp_path)
+    with pytest.raises(dien_tf.DienError, match="item '7', and training had '007'"):
+        dien_tf.predict(run=run, input=pd.DataFrame({"user": [1], "item": 7, "history": ""}))

@@ -1,3 +1,6 @@
+import re
+import tomllib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -122,8 +125,16 @@ def test_a_delay_keeps_recent_clicks_out(folder):
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("shop.toml", "targets", "target", "unknown field `target`"),
-        ("shop.toml", '"numeric"\n', '"number"\n', "number"),
+        ("shop.toml", "targets", "target", "no key `target`; the valid ones are events, .*targets"),
+        (
+            "shop.toml",
+            '"numeric"\n',
+            '"number"\n',
+            "field age must be one of categorical, .*'number'",
+        ),
+        ("shop.toml", "buckets = 4", "bucket = 4", "field price has no key `bucket`.* buckets"),
+        ("shop.toml", 'on = "user"', 'key = "user"', r"\[\[tables\]\] has no key `key`"),
+        ("users.csv", "\n1,", "\n01,", "leading zeros"),
         ("shop.toml", "brand =", "colour =", "column for 'colour'"),
         ("shop.toml", "brand =", '"a; drop" =', "cannot be called"),
         ("shop.toml", "users.csv", "people.csv", "no file .*people.csv"),
@@ -137,3 +148,31 @@ def test_a_mistake_is_named(folder, name, old, new, message):
     (folder / name).write_text((folder / name).read_text().replace(old, new))
     with pytest.raises(dien_tf.DienError, match=message):
         dien_tf.prepare(dataset=folder / "shop.toml")
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        (lambda text: text.replace("b1", "b€").encode("cp1252"), None),
+        (lambda text: text.replace(",", "::").encode(), None),
+        (lambda text: text.replace("b1", '"b"1').encode(), None),
+        (lambda text: text.replace("item", "code").encode(), "code"),
+    ],
+)
+def test_the_advice_for_a_side_table_works(folder, change, name):
+    path = folder / "items.csv"
+    path.write_bytes(change(path.read_text()))
+    with pytest.raises(dien_tf.DienError, match=r"in its \[\[tables\]\] entry") as raised:
+        dien_tf.prepare(dataset=folder / "shop.toml")
+    setting = re.search("`(.*?)`", str(raised.value))[1].replace("NAME", name or "")
+    (folder / "shop.toml").write_text(SPEC.replace('on = "item"', f'on = "item"\n{setting}'))
+    manifest = dien_tf.prepare(dataset=folder / "shop.toml").manifest
+    assert manifest.sizes["brand"] == 5 and "96.7% of the log's item" in str(manifest.understood)
+
+
+def test_a_dict_of_frames_is_the_same_as_the_files(folder):
+    spec = tomllib.loads(SPEC)
+    for table in (spec["events"], *spec["tables"]):
+        table["files"] = pd.read_csv(folder / table["files"])
+    expected = dien_tf.prepare(dataset=folder / "shop.toml").manifest.fingerprint
+    assert dien_tf.prepare(dataset=spec).manifest.fingerprint == expected

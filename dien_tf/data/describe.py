@@ -19,9 +19,14 @@ def describe(data: Prepared) -> dict[str, str]:
 def rows(manifest: Manifest) -> dict[str, str]:
     """What was kept and dropped, and each split's size."""
     dropped = sum(manifest.dropped.values())
+    negatives = "impressions, whose non-clicks are the negatives"
+    if manifest.sampled_negatives:
+        negatives = "clicks or other behaviours only, with sampled negatives"
     lines = {
+        **manifest.understood,
+        "rows": negatives,
         "input": f"{manifest.events + dropped:,} events = {manifest.events:,} kept + {dropped:,} "
-        "dropped" + "".join(f"; {count:,}: {why}" for why, count in manifest.dropped.items())
+        "dropped" + "".join(f"; {count:,}: {why}" for why, count in manifest.dropped.items()),
     }
     if manifest.joined_clicks:
         lines["joined"] = (

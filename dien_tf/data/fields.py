@@ -11,6 +11,7 @@ import pandas as pd
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from dien_tf.data.database import quoted
 from dien_tf.errors import DienError
 
 UNKNOWN = 0
@@ -34,10 +35,6 @@ def names(fields: Iterable[Field], role: str) -> list[str]:
     return [field.name for field in fields if field.role == role]
 
 
-def sql_columns(columns: Iterable[str]) -> str:
-    return ", ".join('"' + column.replace('"', '""') + '"' for column in columns)
-
-
 class Vocabulary:
     """The values that a field often took in training. Value i has row i + 1; others are UNKNOWN."""
 
@@ -53,7 +50,7 @@ class Vocabulary:
         earlier: "Vocabulary | None",
     ) -> None:
         """`earlier` belongs to a run whose weights will be carried over."""
-        events = f"(SELECT *, {sql_columns([self.field.name])} AS _value FROM {table})"
+        events = f"(SELECT *, {quoted(self.field.name)} AS _value FROM {table})"
         values = self._values(db, events, min_count)
         if earlier:
             values = self._grown(values, db.read_parquet(str(earlier.path)))
@@ -72,7 +69,7 @@ class Vocabulary:
         return db.sql(f"""
             SELECT _value AS value FROM {events} WHERE _value IS NOT NULL GROUP BY _value
             HAVING count_if(target OR label = 0) >= {min_count}
-                OR count_if(in_history) >= {min_count} OR {min_count} = 1""")
+                OR count_if(in_history AND NOT is_copy) >= {min_count} OR {min_count} = 1""")
 
     def _grown(
         self, values: duckdb.DuckDBPyRelation, earlier: duckdb.DuckDBPyRelation

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dien_tf.data.fields import sql_columns
+from dien_tf.data.database import quoted
 
 _MIN_POOL_EVENTS = 1000
 _ATTEMPTS = 200
@@ -23,7 +23,7 @@ def write_pool(
     Sorting by raw id keeps the draws independent of the file's order.
     """
     counts = db.sql(f"""
-        SELECT {"0" if all_events else "split"} AS split, period, {sql_columns(item_fields)},
+        SELECT {"0" if all_events else "split"} AS split, period, {quoted(*item_fields)},
                count(*) AS events
         FROM {table} WHERE {"true" if all_events else "target"} GROUP BY ALL ORDER BY ALL""")
     batches = counts.to_arrow_reader()

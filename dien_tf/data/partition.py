@@ -42,7 +42,10 @@ class Partitioner:
         events = events.iloc[_in_order(events)].reset_index(drop=True)
         events = self._encoded(events, [field.name for field in self.fields])
 
-        timeline = events[events["in_history"]].reset_index(drop=True)
+        timeline = events[events["in_history"]]
+        if "history_place" in timeline:
+            timeline = timeline.sort_values(["owner", "history_place"])
+        timeline = timeline.reset_index(drop=True)
         targets = self._with_histories(events, timeline)
         rows = self._with_negatives(targets) if self.pool_path else targets
         without_negative = len(targets) - len(rows) // 2 if self.pool_path else 0
@@ -125,9 +128,10 @@ def _first_at_or_after(
     timeline: pd.DataFrame, owners: pd.Series, times: pd.Series
 ) -> NDArray[np.intp]:
     """For each owner and time, the place in `timeline` after that owner's earlier behaviours."""
-    distinct = np.unique(timeline["time"])
+    order = timeline.get("history_place", timeline["time"])
+    distinct = np.unique(order)
     stride = len(distinct) + 1
-    keys = timeline["owner"].to_numpy() * stride + distinct.searchsorted(timeline["time"])
+    keys = timeline["owner"].to_numpy() * stride + distinct.searchsorted(order)
     return keys.searchsorted(owners.to_numpy() * stride + distinct.searchsorted(times))
 
 

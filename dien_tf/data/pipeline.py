@@ -14,7 +14,8 @@ from dien_tf import metrics, stored
 from dien_tf.config import Protocol
 from dien_tf.data import negatives, periods, times, workers
 from dien_tf.data import protocol as protocols
-from dien_tf.data.fields import Field, names, sql_columns, vocabularies
+from dien_tf.data.database import connect, quoted
+from dien_tf.data.fields import Field, names, vocabularies
 from dien_tf.data.manifest import ITEMS, Manifest, Prepared, description_names
 from dien_tf.data.partition import Partitioner
 from dien_tf.data.sources import changes
@@ -23,7 +24,6 @@ from dien_tf.errors import DienError
 
 MAX_USER_EVENTS = 2_000_000
 _PARTITION_EVENTS = 500_000
-_DATABASE_MEMORY = "1GB"
 _log = logging.getLogger(__name__)
 
 
@@ -46,8 +46,8 @@ class Pipeline:
             with self._database(scratch) as db:
                 facts = self._load(db)
                 facts |= self._assign(db)
-                _partition(db, facts["events"], scratch / "partitions")
-                partitioner = self._partitioner(folder, scratch)
+                _partition(db, facts["events"] + self.source.history_steps, scratch / "partitions")
+                partitioner = self._partitioner(db, folder, scratch)
                 self._fit(db, partitioner)
                 best_auc = _best_auc(db)
             partitions = sorted((scratch / "partitions").iterdir())
@@ -85,6 +85,8 @@ class Pipeline:
     def _load(self, db: duckdb.DuckDBPyConnection) -> dict[str, Any]:
         with changes.reading(self.source):
             dropped = self.source.load(db)
+        split = self.protocol.split or self.source.default_split
+        self.protocol = dataclasses.replace(self.protocol, split=split)
         protocols.check(self.source, self.protocol)
         users, events, most, busiest = db.sql("""
             SELECT count(*), sum(events), max(events), arg_max("user", events)
@@ -99,10 +101,20 @@ class Pipeline:
         return {
             "users": users,
             "items": items,
-            "events": events,
+            "events": events - self.source.history_steps,
             "dropped": dropped,
             "joined_clicks": self.source.joined_clicks,
+            "ready_histories": self.source.has_histories,
+            "history_padding": self.source.history_padding,
+            "understood": {**self.source.understood, **self._days(db)},
         }
+
+    def _days(self, db: duckdb.DuckDBPyConnection) -> dict[str, str]:
+        if not self.source.has_times or self.source.time_doubt:
+            return {"days": "none: there are no dates, at most an order"}
+        span = db.sql("SELECT min(time), max(time) FROM events").fetchall()[0]
+        first, last = (times.shown(db, time).partition(" ")[0] for time in span)
+        return {"days": f"{first} to {last}, {self.source.time_zone}"}
 
     def _assign(self, db: duckdb.DuckDBPyConnection) -> dict[str, Any]:
         earlier = self.earlier.manifest if self.earlier else None
@@ -129,10 +141,12 @@ class Pipeline:
             "trained_until": min(last + 1, held_out.end) if self.refit else held_out.training_end,
         }
 
-    def _partitioner(self, folder: Path, scratch: Path) -> Partitioner:
+    def _partitioner(
+        self, db: duckdb.DuckDBPyConnection, folder: Path, scratch: Path
+    ) -> Partitioner:
         source, by_time = self.source, self.protocol.split == "time"
         fields = [field for field in source.fields if field.name != "user"]
-        if by_time:  # only then are the test users also training users
+        if self._shares_users(db):
             fields.append({field.name: field for field in source.fields}.get("user", _USER))
         if self.earlier and self.earlier.manifest.fields != fields:
             theirs, ours = (
@@ -148,6 +162,18 @@ class Pipeline:
             pool_path=None if source.has_negatives else scratch.resolve() / "pool.arrow",
             pool_of_all_events=source.negatives_from_all_events and not by_time,
         )
+
+    def _shares_users(self, db: duckdb.DuckDBPyConnection) -> bool:
+        """Whether the test users are also training users, so that their embeddings are of use."""
+        if self.protocol.split != "given":
+            return self.protocol.split == "time"
+        if self.earlier:
+            return "user" in self.earlier.manifest.sizes
+        share = db.sql(f"""
+            SELECT avg(is_trained::INT) FROM (
+                SELECT bool_or(split = {protocols.TRAIN}) AS is_trained FROM partitioned
+                WHERE target GROUP BY "user" HAVING bool_or(split = {protocols.TEST}))""")
+        return bool((share.fetchall()[0][0] or 0) > 0.5)
 
     def _fit(self, db: duckdb.DuckDBPyConnection, partitioner: Partitioner) -> None:
         """Writes what every partition needs to know about the others."""
@@ -168,18 +194,6 @@ class Pipeline:
 
 
 _USER = Field("user", "context")
-
-
-def connect(path: Path | str = ":memory:") -> duckdb.DuckDBPyConnection:
-    settings: dict[str, Any] = {
-        "memory_limit": _DATABASE_MEMORY,
-        "autoinstall_known_extensions": False,
-    }
-    db = duckdb.connect(path, config=settings)
-    db.execute(
-        "SET enable_progress_bar = false; SET threads = least(4, current_setting('threads'))"
-    )
-    return db
 
 
 def _check_held_out_unseen(earlier: Manifest, protocol: Protocol) -> None:
@@ -207,10 +221,10 @@ def _catalogue(
     db: duckdb.DuckDBPyConnection, item_fields: list[str], earlier: Prepared | None
 ) -> duckdb.DuckDBPyRelation:
     """Where an item's attributes change, it keeps the latest that training saw."""
-    columns, trained = sql_columns(item_fields), f"split = {protocols.TRAIN}"
+    columns, trained = quoted(*item_fields), f"split = {protocols.TRAIN}"
     versions = f"""
         SELECT {columns}, ({trained})::INT AS trust, max(time) AS time,
-               count(*) FILTER ({trained} AND in_history) AS behaviours
+               count(*) FILTER ({trained} AND in_history AND NOT is_copy) AS behaviours
         FROM partitioned GROUP BY ALL"""
     if earlier:
         db.read_parquet(str(earlier.folder / ITEMS)).create_view("earlier_items")

@@ -37,7 +37,6 @@ def prepare(
         return _checked(remote.open_prepared(options.dataset))
 
     source = find_source(options, protocol.data_seed)
-    protocol = dataclasses.replace(protocol, split=protocol.split or source.default_split)
     pipeline = Pipeline(source, protocol, earlier, refit, options.scheduler)
     identity = [
         stored.code_digest("data"),

@@ -4,12 +4,13 @@ import duckdb
 
 from dien_tf.config import Protocol
 from dien_tf.data import periods
-from dien_tf.data.fields import sql_columns
+from dien_tf.data.database import one, quoted
 from dien_tf.data.sources.base import Source
 from dien_tf.errors import InvalidOption
 
 SPLITS = ("train", "validation", "test")
 TRAIN, VALIDATION, TEST = range(3)
+_IS_VALIDATION_USER = "user_hash // 100 % 10 = 0"
 _TIME_OPTIONS = ("valid_start", "test_start", "held_out_days", "target_days")
 
 
@@ -17,15 +18,22 @@ def check(source: Source, protocol: Protocol) -> None:
     for name in _TIME_OPTIONS:
         if protocol.split != "time" and getattr(protocol, name) is not None:
             raise InvalidOption(f"{name} needs --split=time")
-    if not source.has_times and (protocol.split == "time" or protocol.history_days):
-        raise InvalidOption(f"{source.name} has no timestamps, and keeps its own split of users")
+    needs_dates = protocol.split == "time" or protocol.history_days
+    if needs_dates and not source.has_times:
+        raise InvalidOption(f"{source.name} has no timestamps, so it cannot be divided by time")
+    if needs_dates and source.time_doubt:
+        raise InvalidOption(source.time_doubt)
+    if protocol.history_days and source.has_histories:
+        raise InvalidOption("history_days cannot apply to histories that come without their times")
+    if protocol.split == "given" and not source.has_own_split:
+        raise InvalidOption("split=given needs a split column, or --test_files")
     if protocol.negative_rate < 1 and not source.has_impressions:
         raise InvalidOption("negative_rate needs a log with real non-clicks")
 
 
 def predicts_last_event(source: Source, protocol: Protocol) -> bool:
     """The paper's public setting. Otherwise a history is strictly earlier than its target."""
-    return protocol.split == "users" and not source.has_negatives
+    return protocol.split == "users" and not source.has_negatives and not source.has_histories
 
 
 def install_hash(db: duckdb.DuckDBPyConnection, seed: int) -> None:
@@ -48,7 +56,7 @@ def assign(
     ones, and every event is in the training split.
     """
     given = db.table("events").columns
-    content = sql_columns(["user", "time", "label", *(field.name for field in source.fields)])
+    content = quoted(*["user", "time", "label", *(field.name for field in source.fields)])
     columns = {
         "user_hash": 'seeded_hash("user")',
         "event_hash": f"seeded_hash(concat_ws(chr(31), {content}))",
@@ -56,6 +64,8 @@ def assign(
     }
     if "in_history" not in given:
         columns["in_history"] = "label = 1"
+    if "is_copy" not in given:
+        columns["is_copy"] = "false"
     if protocol.history_days:
         columns["since"] = f"time - {protocol.history_days * periods.DAY_MS}"
 
@@ -66,10 +76,15 @@ def assign(
         columns["split"] = held_out.split
         columns["period"] = "coalesce(day, 0)"
         target += f" AND time >= {held_out.first_target} AND time < {held_out.end}"
+    elif protocol.split == "given":
+        columns["split"] = "coalesce(given_split, 0)::INT"
+        if not one(db, f"SELECT true FROM events WHERE given_split = {VALIDATION}"):
+            columns["split"] = f"greatest({columns['split']}, ({_IS_VALIDATION_USER})::INT)"
+        columns["period"] = "0"
     else:
         is_test = "is_test" if "is_test" in given else "user_hash % 100 < 10"
         columns["split"] = f"""CASE WHEN {is_test} THEN {TEST}
-            WHEN user_hash // 100 % 10 = 0 THEN {VALIDATION} ELSE {TRAIN} END"""
+            WHEN {_IS_VALIDATION_USER} THEN {VALIDATION} ELSE {TRAIN} END"""
         columns["period"] = "0"
     added = ", ".join(f"{value} AS {name}" for name, value in columns.items())
     db.execute(f"CREATE VIEW ordered AS SELECT events.*, {added} FROM {rows}")
@@ -80,6 +95,17 @@ def assign(
         rows = """ordered LEFT JOIN (
             SELECT "user", arg_max(file_order, (time, tie)) AS last_order
             FROM ordered WHERE target GROUP BY "user") USING ("user")"""
+    in_history = "in_history"
+    if protocol.split == "given" and not source.has_histories and not refit:
+        # If the user's split mixes up times, a held-out click could enter the history of a row
+        # that is trained on, and the auxiliary loss would learn it.
+        rows = """ordered LEFT JOIN (
+            SELECT "user", later AS split, max(time) AS _last_of_earlier_splits
+            FROM ordered JOIN (VALUES (1), (2)) splits(later) ON split < later
+            WHERE target GROUP BY ALL) USING ("user", split)"""
+        in_history = (
+            "in_history AND (NOT target OR coalesce(time >= _last_of_earlier_splits, true))"
+        )
     split = "split"
     if refit:
         target, split = f"{target} AND split != {TRAIN}", str(TRAIN)
@@ -89,5 +115,6 @@ def assign(
     db.execute(f"""
         CREATE VIEW assigned AS
         SELECT ordered.* EXCLUDE (event_hash, file_order)
-               REPLACE ({target} AS target, {split} AS split, label::BIGINT AS label)
+               REPLACE ({target} AS target, {split} AS split, label::BIGINT AS label,
+                        {in_history} AS in_history)
         FROM {rows}""")

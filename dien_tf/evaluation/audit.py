@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from dien_tf import metrics
 from dien_tf.data import records
+from dien_tf.data.database import connect
 from dien_tf.data.fields import UNKNOWN
 from dien_tf.data.manifest import Prepared
-from dien_tf.data.pipeline import connect
 
 TEST_ROWS = 100_000
 _TRAINING_EVENTS = 2_000_000
@@ -101,7 +101,7 @@ def evidence(data: Prepared) -> Evidence:
     )
     rules = {name: metrics.auc(rows["label"], np.float64(score)) for name, score in scores.items()}
     gaps = trained.groupby("owner")["time"].diff().dropna()
-    timed = data.manifest.has_times and len(gaps)
+    timed = data.manifest.has_times and not data.manifest.ready_histories and len(gaps)
     return Evidence(
         rows,
         rules,

@@ -46,6 +46,7 @@ TABLES = {
     },
     "time": {"Table 3: the models under a time split": [*_PUBLIC, "augru", "dien"]},
 }
+TABLES["given"] = TABLES["users"]
 _USERS = {192_403: "electronics", 603_668: "books"}
 
 
@@ -62,7 +63,7 @@ def columns_for(results: dict[str, Any]) -> list[str]:
 
 
 def comparability(results: dict[str, Any]) -> str:
-    if results["config"]["split"] == "time" or results["data"]["users"] not in _USERS:
+    if results["config"]["split"] != "users" or results["data"]["users"] not in _USERS:
         return "not like for like: its figures are for other data"
     authors = Config.from_options({"protocol": "authors"})
     wanted = dataclasses.asdict(authors.recipe) | PROTOCOLS["authors"] | {"history_days": None}

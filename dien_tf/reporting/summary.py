@@ -38,9 +38,13 @@ def run_summary(results: Results, folder: Path) -> str:
 def data_line(results: Results) -> str:
     config, data = results["config"], results["data"]
     ties = {"file": ", ties in file order", "shuffle": ", ties shuffled"}[config["ties"]]
+    split = f"split by {config['split']}" + (ties if data["has_times"] else "")
+    is_authors = not data["has_times"] and not data.get("ready_histories")
+    if config["split"] == "given" or is_authors:
+        split = "its own split"
     return (
         f"{data['name']}: {data['users']:,} users, {data['items']:,} items, {data['events']:,} "
-        "events; " + (f"split by {config['split']}{ties}" if data["has_times"] else "its own split")
+        f"events; {split}"
     )
 
 

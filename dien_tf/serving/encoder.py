@@ -21,7 +21,7 @@ def is_given(values: tf.Tensor) -> tf.Tensor:
 class Encoder(tf.Module):
     def __init__(self, data: Prepared, max_history: int) -> None:
         super().__init__()
-        self.max_history = max_history
+        self.max_history, self._padding = max_history, data.manifest.history_padding
         self.item_fields = tuple(data.manifest.item_fields)
         self.context_fields = tuple(data.manifest.context_fields)
         # Functions, so that a SavedModel does not try to store the Python objects behind them.
@@ -65,6 +65,8 @@ class Encoder(tf.Module):
     ) -> Batch:
         """Histories of `lengths` laid end to end. Candidate i reads history `owners[i]`."""
         real = tf.reduce_any([is_given(values) for values in history.values()], axis=0)
+        if self._padding:
+            real &= tf.not_equal(history["item"], self._padding)
         before = tf.cumsum(tf.pad(tf.cast(real, tf.int32), [[1, 0]]))
         ends = tf.gather(before, tf.cumsum(lengths))
         kept = tf.minimum(
@@ -113,6 +115,14 @@ class Encoder(tf.Module):
 
 def _table(values: pd.Index | pd.Series) -> tf.lookup.StaticHashTable:
     """Value i to i + 1, and any other to 0. A table cannot be empty, so it also holds ""."""
-    keys = tf.constant(np.append(np.array([""], object), values.to_numpy(object)), tf.string)
-    initializer = tf.lookup.KeyValueTensorInitializer(keys, tf.range(len(values) + 1))
-    return tf.lookup.StaticHashTable(initializer, UNKNOWN)
+    rows = pd.Series(np.arange(len(values) + 1, dtype=np.int32), ["", *values])
+    # Format version 1 kept some ids as 7.0 or True, which files are now read as 7 and true.
+    respelled = rows.set_axis(
+        rows.index.str.replace(r"^(-?\d+)\.0*$", r"\1", regex=True).map(
+            lambda text: text.lower() if text in ("True", "TRUE", "False", "FALSE") else text
+        )
+    )
+    rows = pd.concat([rows, respelled])
+    rows = rows[~rows.index.duplicated()]
+    keys = tf.constant(rows.index.to_numpy(object), tf.string)
+    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, rows), UNKNOWN)

@@ -1,22 +1,27 @@
 """Streams a file of rows to a file of scores, in the same order."""
 
 import dataclasses
+import functools
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
+from numpy.typing import NDArray
 
-from dien_tf import metrics, score_files
+from dien_tf import frames, metrics, score_files
 from dien_tf.config import PredictOptions
-from dien_tf.data.fields import UNKNOWN, sql_columns
-from dien_tf.data.pipeline import connect
-from dien_tf.data.sources import specs, tables
+from dien_tf.data.database import connect, quoted
+from dien_tf.data.fields import UNKNOWN
+from dien_tf.data.manifest import Prepared
+from dien_tf.data.sources import specs
+from dien_tf.data.sources.tables import finding, values
+from dien_tf.data.sources.tables.table_file import TableFile
 from dien_tf.errors import DienError
 from dien_tf.reporting import summary
 from dien_tf.runs import Run
@@ -28,34 +33,47 @@ _NOT_CSV = (".parquet", ".pq", ".json", ".jsonl", ".ndjson", ".tsv", ".xlsx", ".
 
 @dataclasses.dataclass
 class Predictions:
-    path: Path
-    rows: int
+    path: Path | None
+    scores: NDArray[np.float32]  # in the order of the rows
     unknown_share: float  # of the ids in histories and candidates
     metrics: dict[str, float] | None  # if the rows have labels
+    columns: str  # which became what
+
+    @property
+    def rows(self) -> int:
+        return len(self.scores)
 
     def __str__(self) -> str:
-        lines = {"saved in": f"{self.path}: {self.rows:,} rows"}
+        lines = {"columns": self.columns, "rows": f"{self.rows:,}"}
         lines["unknown"] = f"{self.unknown_share:.1%} of the item ids"
         if found := self.metrics:
             lines["metrics"] = f"AUC {found['auc']:.4f}, log loss {found['log_loss']:.4f}"
             lines["calibration"] = summary.calibration_line(found)
+        if self.path:
+            lines["saved in"] = str(self.path)
         return summary.aligned(lines)
 
 
-def predict(run: Run, options: PredictOptions) -> Predictions:
+def predict(run: Run, options: PredictOptions, frame: pd.DataFrame | None = None) -> Predictions:
+    """`frame` takes the place of the input file."""
     table = specs.apply_flags(specs.Table(files=options.input), options)
-    paths, out = tables.find_files(table, Path()), Path(options.out)
-    if out.resolve() in {path.resolve() for path in [*paths, run.folder / "predictions.csv"]}:
+    paths = [] if frame is not None else finding.find(options.input, Path()).paths
+    out = Path(options.out) if options.out else None
+    if out and out.resolve() in {p.resolve() for p in [*paths, run.folder / "predictions.csv"]}:
         raise DienError(f"{out} is an input; choose another --out")
-    if out.suffix.lower() in _NOT_CSV:
+    if out and out.suffix.lower() in _NOT_CSV:
         raise DienError(f"scores are written as plain CSV, so --out cannot end in {out.suffix}")
-    scorer = _FileScorer(Scorer(run.load_model(options.kernel), run.data), options.separator)
+    scorer = _FileScorer(Scorer(run.load_model(options.kernel), run.data), run.data)
     labels, scores = [], []
 
     def parts() -> Iterator[pd.DataFrame]:
-        with connect() as db:
+        with tempfile.TemporaryDirectory() as scratch, connect(Path(scratch, "rows.duckdb")) as db:
+            if frame is not None:
+                paths.append(Path(scratch, "DataFrame.parquet"))
+                paths[0].write_bytes(frames.as_parquet(frame))
             for path in paths:
-                for part in scorer.score(db, tables.TextFile(db, "file", path, table)):
+                file = TableFile(db, path, table, run.data.manifest.sizes)
+                for part in scorer.score(file, keeps_blank_rows=frame is not None):
                     scores.append(part["score"].to_numpy())
                     labels.extend([part["label"].to_numpy()] if "label" in part else [])
                     yield part
@@ -64,58 +82,108 @@ def predict(run: Run, options: PredictOptions) -> Predictions:
         if 0 < len(labels) < len(scores):
             raise DienError(f"only some of the files {options.input} have labels")
 
-    score_files.write(out, parts())
-    found = metrics.summary(np.concatenate(labels), np.concatenate(scores)) if labels else None
-    return Predictions(out, sum(map(len, scores)), scorer.unknown_ids / scorer.ids, found)
+    if out:
+        score_files.write(out, parts())
+    else:
+        list(parts())
+    every = np.concatenate(scores)
+    found = metrics.summary(np.concatenate(labels), every) if labels else None
+    return Predictions(out, every, scorer.unknown_ids / scorer.ids, found, scorer.columns)
 
 
 class _FileScorer:
-    def __init__(self, scorer: Scorer, separator: str) -> None:
-        self.model, self.encoder = scorer.model, scorer.encoder
-        self.separator = duckdb.ConstantExpression(separator)
+    def __init__(self, scorer: Scorer, data: Prepared) -> None:
+        self.model, self.encoder, self._data = scorer.model, scorer.encoder, data
         self.ids = self.unknown_ids = 0
+        self.columns = ""
+        self._labels: set[float] = set()
         self._graphs: dict[tuple[str, ...], Any] = {}
 
-    def score(self, db: duckdb.DuckDBPyConnection, file: tables.TextFile) -> Iterator[pd.DataFrame]:
+    def score(self, file: TableFile, keeps_blank_rows: bool) -> Iterator[pd.DataFrame]:
         columns = self._columns(file)
-        selected = ", ".join(f"{value} AS {sql_columns([name])}" for name, value in columns.items())
-        # Only a row with nothing in it is passed over.
-        anything = " OR ".join(f"{sql_columns([name])} IS NOT NULL" for name in file.types)
-        first = 1
+        self.columns = ", ".join(f"{ours}={theirs}" for ours, theirs in file.used.items())
+        selected = ", ".join(f"{value} AS {quoted(name)}" for name, value in columns.items())
+        query = f"SELECT {selected}, {file.is_blank} AS _is_blank FROM file"
+        rows_read = 0
         with file.reading():
-            for rows in db.sql(f"SELECT {selected} FROM file WHERE {anything}").to_arrow_reader(
-                _BATCH_ROWS
-            ):
+            for batch in file.db.sql(query).to_arrow_reader(_BATCH_ROWS):
+                kept = pc.or_(pc.invert(batch["_is_blank"]), keeps_blank_rows)
                 for name, fault in (("item", "no item"), ("label", "a label that is not 0 or 1")):
-                    if name in columns and rows[name].null_count:
-                        row = first + pc.index(rows[name].is_null(), True).as_py()
-                        raise DienError(f"{file.path}: row {row} has {fault}")
-                shown = rows.select([name for name in ("user", "item", "label") if name in columns])
-                yield shown.to_pandas().assign(score=self._scores(rows, file))
-                first += len(rows)
+                    if name not in columns:
+                        continue
+                    place = pc.index(pc.and_(batch[name].is_null(), kept), True).as_py()
+                    if place >= 0:
+                        raise DienError(f"{file.path}: row {rows_read + place + 1} has {fault}")
+                rows_read += len(batch)
+                if len(rows := batch.filter(kept)):
+                    yield self._scored(rows, file)
+        file.other_lines(rows_read)
 
-    def _columns(self, file: tables.TextFile) -> dict[str, str]:
+    def _scored(self, rows: pa.RecordBatch, file: TableFile) -> pd.DataFrame:
+        self._check_spelling(rows, file)
+        names = [name for name in ("user", "item", "label") if name in rows.schema.names]
+        shown = rows.select(names).to_pandas()
+        if "label" in shown:
+            self._labels.update(shown["label"].unique())
+            values.check_labels(self._labels, file.table, file.path)
+            shown["label"] = (shown["label"] > 0).astype("int8")
+        return shown.assign(score=self._scores(rows, file))
+
+    def _columns(self, file: TableFile) -> dict[str, str]:
         encoder = self.encoder
         for name in ("history", "item", *encoder.context_fields):
-            file.required(name)
+            file.text(name)
         columns = {
             name: file.value(name, encoder.dtype(name) == tf.float32)
             for name in (*encoder.item_fields, *encoder.context_fields)
-            if file.column(name)
+            if file.has(name)
         }
         for field in encoder.item_fields:
-            if text := file.column("history" if field == "item" else f"history_{field}"):
-                entries = f"""CASE WHEN NOT starts_with({text}, '[')
-                    THEN string_split({text}, {self.separator})
-                    WHEN json_valid({text}) THEN {text} ->> '$[*]' ELSE {text}::VARCHAR[] END"""
-                kind = "FLOAT" if encoder.dtype(field) == tf.float32 else "VARCHAR"
-                columns[f"history_{field}"] = (
-                    f"coalesce([nullif(trim(x), '')::{kind} FOR x IN {entries}], [])"
-                )
-        optional = {"user": file.column("user"), "label": file.column("label") and file.label()}
-        return columns | {name: value for name, value in optional.items() if value}
+            if file.has(role := "history" if field == "item" else f"history_{field}"):
+                is_numeric = encoder.dtype(field) == tf.float32
+                columns[f"history_{field}"] = file.list_of(role, is_numeric)
+        if file.has("user"):
+            columns["user"] = file.value("user")
+        if file.has("label"):
+            columns["label"] = values.label(values.label_number(file.text("label")), file.table)
+        return columns
 
-    def _scores(self, rows: pa.RecordBatch, file: tables.TextFile) -> Any:
+    def _check_spelling(self, rows: pa.RecordBatch, file: TableFile) -> None:
+        """Ids that were mangled on their way here would be scored as unknown, without a word."""
+        if not file.table.separator:
+            entries = rows["history_item"].flatten().unique()
+            suspects = entries.filter(pc.match_substring_regex(entries, values.OTHER_SEPARATORS))
+            if len(suspects):
+                values.check_separator(suspects.to_pylist(), self._items, file.table, file.path)
+        for name, originals in self._without_zeros.items():
+            if name not in rows.schema.names:
+                continue
+            given = set(rows[name].unique().drop_null().to_pylist())
+            mangled = sorted(given & originals.keys())
+            if mangled and not any(value.startswith("0") and value != "0" for value in given):
+                raise DienError(
+                    f"{file.path} has the {name} {mangled[0]!r}, and training had "
+                    f"{originals[mangled[0]]!r}; export the file again with the ids as text, "
+                    "so that they keep their leading zeros"
+                )
+
+    @functools.cached_property
+    def _items(self) -> set[str]:
+        return set(self._data.items["item"].dropna())
+
+    @functools.cached_property
+    def _without_zeros(self) -> dict[str, dict[str, str]]:
+        """For each field, what a spreadsheet would make of its ids, where that is no id."""
+        found = {}
+        for field in self._data.manifest.fields:
+            if field.kind == "categorical":
+                known = self._data.vocabularies[field.name].values
+                padded = [id_ for id_ in known if id_.startswith("0") and id_.isdecimal()]
+                short = {str(int(id_)): id_ for id_ in padded}
+                found[field.name] = {key: id_ for key, id_ in short.items() if key not in known}
+        return {name: ids for name, ids in found.items() if ids}
+
+    def _scores(self, rows: pa.RecordBatch, file: TableFile) -> Any:
         fields, names = self.encoder.item_fields, rows.schema.names
         history = {name: rows[f"history_{name}"] for name in fields if f"history_{name}" in names}
         lengths = history["item"].value_lengths()

@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from dien_tf.config import SourceOptions
-from dien_tf.data.sources import amazon2014, amazon_later, download, specs
-from dien_tf.data.sources.authors import AuthorsSplit
+from dien_tf.data.sources import amazon2014, amazon_later, authors, download, specs
 from dien_tf.data.sources.base import Source
 from dien_tf.data.sources.demo import Demo
-from dien_tf.data.sources.event_log import EventLog
+from dien_tf.data.sources.logs.event_log import EventLog
 from dien_tf.errors import InvalidOption
 
 
@@ -24,12 +23,16 @@ def find_source(options: SourceOptions, data_seed: int) -> Source:
     if dataset in specs.BUILT_IN:
         folder = download.raw_folders(options, dataset)[0]
         return EventLog(dataset, specs.read(specs.BUILT_IN[dataset], options), folder)
-    if path.is_dir():
-        return AuthorsSplit(path)
-    if path.suffix.lower() == ".toml":
-        return EventLog(path.name, specs.read(path, options), Path(options.data_dir or path.parent))
-    if path.suffix or path.exists() or "*" in dataset:
-        return EventLog(path.name, specs.of_file(str(path), options), Path(options.data_dir or ""))
+    if path.is_dir() and authors.is_in(path):
+        return authors.AuthorsSplit(path)
+    if path.suffix.lower() in specs.SUFFIXES:
+        # A dict's paths start from the working folder, and a file's from its own.
+        base = path.parent if path.suffix.lower() == ".toml" else Path()
+        name = path.name if path.suffix.lower() == ".toml" else "spec"
+        return EventLog(name, specs.read(path, options), Path(options.data_dir or base))
+    if path.suffix or Path(options.data_dir or "", path).exists() or "*" in dataset:
+        name = path.name or path.resolve().name
+        return EventLog(name, specs.of_file(str(path), options), Path(options.data_dir or ""))
     known = ["demo", *amazon2014.CATEGORIES, *specs.BUILT_IN]
     known += [f"{edition}:CATEGORY" for edition in amazon_later.EDITIONS]
     raise InvalidOption(

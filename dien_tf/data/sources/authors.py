@@ -15,6 +15,10 @@ _COLUMNS = ("label", "user", "item", "category", "items", "categories")
 _STRIDE = 2**24  # more steps than a line can hold
 
 
+def is_in(folder: Path) -> bool:
+    return any(download.find(f"{name}.gz", [folder]) for name in _NAMES)
+
+
 class AuthorsSplit(Source):
     default_split = "users"
     has_times = False
@@ -26,10 +30,7 @@ class AuthorsSplit(Source):
         self._files = []
         for name in _NAMES:
             if not (path := download.find(f"{name}.gz", [folder])):
-                raise DienError(
-                    f"{folder} has no {name} or {name}.gz; for event files, "
-                    f"give a pattern such as '{folder}/*.csv'"
-                )
+                raise DienError(f"{folder} has no {name} or {name}.gz")
             self._files.append(path)
 
     def current_identity(self) -> object:

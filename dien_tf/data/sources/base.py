@@ -3,7 +3,7 @@
 import abc
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import duckdb
@@ -23,6 +23,12 @@ class Source(abc.ABC):
     time_zone = "UTC"
     has_times = True  # if not, `time` is only an order
     has_negatives = False  # if not, they are sampled
+    has_own_split = False  # in the column `given_split`
+    has_histories = False  # each target brings its own
+    history_steps = 0  # the events that were made from those
+    history_padding: str | None = None  # an id that they were padded with
+    time_doubt: str | None = None  # what to ask the user, if the times may not be dates
+    understood: Mapping[str, str] = {}  # how the input was read, as lines under their headings
     negatives_from_all_events = False  # under the users split
     joined_clicks = 0  # click rows that `load` joined to their impressions
     published_counts: tuple[int, int] | None = None  # the paper's users and items
@@ -58,7 +64,10 @@ class Source(abc.ABC):
 
         in_history        whether the event enters later histories; by default, label = 1
         since, cutoff     a target's history is from the one and strictly before the other
-        is_test           the source's own split
+        history_place     what orders histories, and what those two compare with, instead of time
+        is_copy           whether the event repeats one that another history holds
+        is_test           the source's own test users
+        given_split       the source's own split of rows: 0, 1 or 2
         true_probability  from a simulator
 
         Once it returns, the files are not read again.

@@ -9,7 +9,7 @@ import math
 
 import duckdb
 
-from dien_tf.data.fields import sql_columns
+from dien_tf.data.database import quoted
 
 # The ends of the ranges of delay that are judged one by one. The last is the longest ever joined.
 _DELAYS_MS = (0, 3_000, 15_000, 60_000, 300_000, 1_800_000)
@@ -46,7 +46,7 @@ def _find_repeats(db: duckdb.DuckDBPyConnection, values: list[str]) -> None:
     Each has the `earlier` and the `later` non-click that is nearest to it.
     """
     # At one instant a non-click comes before a click. The values keep file order out of it.
-    earlier = _nearest_non_click(f"time, label, {sql_columns(values)}")
+    earlier = _nearest_non_click(f"time, label, {quoted(*values)}")
     later = _nearest_non_click("time DESC, label DESC")
     db.execute(f"""
         CREATE TABLE repeats AS
@@ -128,8 +128,9 @@ def _rewrite(db: duckdb.DuckDBPyConnection, values: list[str]) -> None:
     Each keeps its own time, so that no history holds a click before it happened.
     """
     # A tracker often leaves out of the click's row what the impression's row has already said.
-    quoted = [sql_columns([name]) for name in values]
-    filled = ", ".join(f"coalesce(raw.{name}, shown.{name}) AS {name}" for name in quoted)
+    filled = ", ".join(
+        f"coalesce(raw.{name}, shown.{name}) AS {name}" for name in map(quoted, values)
+    )
     db.execute(f"""
         CREATE OR REPLACE TABLE raw AS
         SELECT raw.* REPLACE (

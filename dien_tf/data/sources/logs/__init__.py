@@ -1,0 +1,1 @@
+"""Turns a user's own log into events."""

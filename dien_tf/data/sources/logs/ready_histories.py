@@ -1,0 +1,82 @@
+"""Rows that bring their own histories, as DeepCTR and FuxiCTR take them."""
+
+from typing import NamedTuple
+
+import duckdb
+
+from dien_tf.data.database import literal, one, quoted
+from dien_tf.data.sources.specs import Table
+from dien_tf.data.sources.tables import values
+from dien_tf.errors import DienError
+
+COLUMNS = ("history_place", "since", "cutoff", "is_copy")  # that it adds for `events`
+_STRIDE = 2**24  # more steps than a row can hold
+_PADDING = "0"
+
+
+class Expanded(NamedTuple):
+    steps: int
+    padding: str | None  # the id that was left out of the histories
+
+
+def expand(
+    db: duckdb.DuckDBPyConnection, listed: list[str], others: list[str], table: Table, name: str
+) -> Expanded:
+    """Gives `raw` a row for each step of each user's distinct histories, laid end to end.
+
+    `listed` are the item fields that have a list of their own, and `others` those that take the
+    value which the item has as a candidate.
+    """
+    _check(db, listed, table, name)
+    has_item_0 = one(db, f"SELECT true FROM raw WHERE item = '{_PADDING}'")
+    has_step_0 = one(db, f"SELECT true FROM raw WHERE list_contains(history_item, '{_PADDING}')")
+    padding = _PADDING if has_step_0 and not has_item_0 else None
+
+    lists = quoted(*(f"history_{field}" for field in listed))
+    steps = ", ".join(f"unnest({quoted(f'history_{f}')}) AS {quoted(f)}" for f in listed)
+    attributes = "".join(f", min({quoted(field)}) AS {quoted(field)}" for field in others)
+    # A step takes the time and split of the first row that reads it, so it is fitted on with it.
+    db.execute(f"""
+        CREATE TABLE histories AS
+        SELECT "user", {lists}, min(time) AS time, min(given_split) AS given_split,
+               {_STRIDE} * row_number() OVER (
+                   PARTITION BY "user" ORDER BY min(time), {lists}) AS since
+        FROM raw WHERE dropped IS NULL GROUP BY "user", {lists};
+
+        CREATE TABLE steps AS
+        SELECT *,
+               row_number() OVER (PARTITION BY "user", item ORDER BY history_place) > 1 AS is_copy
+        FROM (SELECT "user", time, given_split, since, since AS cutoff, {steps},
+                     since + generate_subscripts(history_item, 1) AS history_place,
+                     1::TINYINT AS label, false AS target, true AS in_history
+              FROM histories)
+        LEFT JOIN (SELECT item {attributes} FROM raw WHERE dropped IS NULL GROUP BY item)
+            USING (item)
+        WHERE item IS NOT NULL AND item IS DISTINCT FROM {literal(padding)};
+
+        CREATE OR REPLACE TABLE raw AS
+        (SELECT raw.* EXCLUDE ({lists}) REPLACE (false AS in_history),
+                since, since + {_STRIDE} AS cutoff, since AS history_place, false AS is_copy
+         FROM raw JOIN histories USING ("user", {lists})
+         WHERE dropped IS NULL ORDER BY raw.rowid)
+        UNION ALL BY NAME FROM steps""")
+    return Expanded(len(db.table("steps")), padding)
+
+
+def _check(db: duckdb.DuckDBPyConnection, listed: list[str], table: Table, name: str) -> None:
+    if not table.separator:
+        suspects = db.sql(f"""
+            SELECT DISTINCT history_item[1] AS entry FROM raw
+            WHERE regexp_matches(entry, {literal(values.OTHER_SEPARATORS)})
+            LIMIT 1000""").fetchall()
+        items = db.sql("SELECT DISTINCT item FROM raw").fetchall() if suspects else []
+        values.check_separator(
+            (entry for (entry,) in suspects), {item for (item,) in items}, table, name
+        )
+    for field in listed[1:]:
+        differing = f"len({quoted(f'history_{field}')}) != len(history_item) AND dropped IS NULL"
+        if user := one(db, f'SELECT "user" FROM raw WHERE {differing}'):
+            raise DienError(
+                f"{name}: in a row of user {user!r}, the histories of item and {field} differ in "
+                f"length; correct it, or give {table.column_advice(f'history_{field}', '')}"
+            )

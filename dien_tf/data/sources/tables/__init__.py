@@ -1,0 +1,1 @@
+"""Reads files of rows, as people and their tools save them."""
