@@ -5,7 +5,8 @@ import socket
 import hypothesis
 import pytest
 
-from dien_tf import api, files
+from dien_tf import api
+from dien_tf.core import files
 
 api.start_tensorflow()
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.bench import ROOT, Bench, Measured, heading, row
-from dien_tf import files
+from dien_tf.core import files
 
 
 def training(bench: Bench) -> None:

@@ -13,11 +13,11 @@ import tensorflow as tf
 import dien_tf
 from benchmarks import timing
 from dien_tf import layers, models
-from dien_tf.batch import Batch
 from dien_tf.config import PRESETS, Config, Execution
-from dien_tf.data import schedule
-from dien_tf.data.reader import Reader
-from dien_tf.training.cluster import Cluster
+from dien_tf.core.batch import Batch
+from dien_tf.core.cluster import Cluster
+from dien_tf.data.input import schedule
+from dien_tf.data.input.reader import Reader
 from dien_tf.training.loop import Trainer
 from dien_tf.training.step import Stepper
 

@@ -8,7 +8,7 @@ import numpy as np
 from isal import igzip
 
 from benchmarks import timing
-from dien_tf import files
+from dien_tf.core import files
 from dien_tf.data.sources.amazon2014 import CATEGORIES
 from dien_tf.data.sources.demo import Demo
 

@@ -6,7 +6,6 @@ Importing the package is quick: TensorFlow loads when something first needs it.
 import importlib
 from types import ModuleType
 
-from dien_tf import forks  # noqa: F401 (it must be watching before any fork)
 from dien_tf.api import describe, explain, export, load, predict, prepare, run, table
 from dien_tf.errors import DienError
 

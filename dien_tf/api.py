@@ -8,16 +8,16 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dien_tf import forks
 from dien_tf.config import Config, ExplainOptions, ExportOptions, PredictOptions, TableOptions
+from dien_tf.core import forks
 from dien_tf.errors import DienError
 
 if TYPE_CHECKING:
-    from dien_tf.data.manifest import Prepared
-    from dien_tf.reporting.explain import Explanation
+    from dien_tf.data.store.manifest import Prepared
     from dien_tf.reporting.tables import Table
-    from dien_tf.runs import Run
-    from dien_tf.serving.predict import Predictions
+    from dien_tf.workflows.explain import Explanation
+    from dien_tf.workflows.predict import Predictions
+    from dien_tf.workflows.runs import Run
 
 
 def run(**options: Any) -> "Run":
@@ -29,7 +29,7 @@ def run(**options: Any) -> "Run":
     """
     config = _config(options)
     with _tensorflow():
-        from dien_tf import experiment
+        from dien_tf.workflows import experiment
 
         if config.retraining.init_from and not (options.get("preset") or options.get("protocol")):
             earlier = load(config.retraining.init_from).metrics["config"]
@@ -41,14 +41,14 @@ def prepare(**options: Any) -> "Prepared":
     """Turns raw files into TFRecord shards, unless the cache already has them."""
     config = _config(options)
     with _tensorflow():
-        from dien_tf.data import prepare
+        from dien_tf.data.prepare import cache
 
-        return prepare.prepare(config.source, config.protocol)
+        return cache.prepare(config.source, config.protocol)
 
 
 def describe(data: "Prepared") -> str:
     """What prepared data hold, with a few decoded rows."""
-    from dien_tf.data import describe
+    from dien_tf.reporting import describe
     from dien_tf.reporting.summary import aligned
 
     return aligned(describe.describe(data))
@@ -60,7 +60,7 @@ def table(**options: Any) -> "Table":
     sweep_options = TableOptions.take(options)
     config = _config(options)
     with _tensorflow():
-        from dien_tf import sweep
+        from dien_tf.workflows import sweep
 
         return sweep.table(config, sweep_options)
 
@@ -68,7 +68,7 @@ def table(**options: Any) -> "Table":
 def load(folder: str | os.PathLike[str], model_file: str | None = None) -> "Run":
     """Opens a finished run. One of your own model needs its `model_file`."""
     with _tensorflow():
-        from dien_tf.runs import Run
+        from dien_tf.workflows.runs import Run
 
         return Run(folder, model_file)
 
@@ -77,7 +77,7 @@ def explain(**options: Any) -> "Explanation":
     """Draws the attention and the interest's path for a `history` and `candidates` of a `run`."""
     given = ExplainOptions.of(options)
     with _tensorflow():
-        from dien_tf.reporting import explain
+        from dien_tf.workflows import explain
 
         path = Path(given.out or Path(given.run, "explain.png"))
         return explain.explain(
@@ -99,7 +99,7 @@ def predict(**options: Any) -> "Predictions":
     frame = options["input"] if _is_frame(options.get("input")) else None
     given = PredictOptions.of(options if frame is None else options | {"input": "DataFrame"})
     with _tensorflow():
-        from dien_tf.serving import predict
+        from dien_tf.workflows import predict
 
         return predict.predict(load(given.run, given.model_file), given, frame)
 
@@ -116,7 +116,7 @@ def _config(options: dict[str, Any]) -> Config:
     ]
     is_spec = isinstance(options.get("dataset"), Mapping)
     if names or is_spec:
-        from dien_tf import frames
+        from dien_tf.data.sources import frames
 
         options, cache_dir = dict(options), options.get("cache_dir")
         if is_spec:

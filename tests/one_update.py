@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from dien_tf.config import Execution
-from dien_tf.training.cluster import Cluster
+from dien_tf.core.cluster import Cluster
 from dien_tf.training.step import Stepper
 from tests.support import random_batch, small_model
 

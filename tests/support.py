@@ -18,11 +18,12 @@ import tensorflow as tf
 
 import dien_tf
 from dien_tf import models
-from dien_tf.batch import Batch
 from dien_tf.config import Config
-from dien_tf.data import records, schedule
-from dien_tf.data.protocol import SPLITS
-from dien_tf.data.reader import Reader, Share
+from dien_tf.core.batch import Batch
+from dien_tf.data.input import schedule
+from dien_tf.data.input.reader import Reader, Share
+from dien_tf.data.prepare.protocol import SPLITS
+from dien_tf.data.store import records
 from dien_tf.training import step
 
 ROOT = Path(__file__).resolve().parents[1]

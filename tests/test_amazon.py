@@ -6,7 +6,7 @@ import random
 import pytest
 
 import dien_tf
-from dien_tf.data.protocol import SPLITS
+from dien_tf.data.prepare.protocol import SPLITS
 from tests.support import METADATA, REVIEWS, examples, random_reviews, write_amazon, write_lines
 
 
@@ -42,7 +42,7 @@ def test_only_the_content_enters_the_fingerprint(tmp_path, monkeypatch):
     assert fingerprint("fewer", reviews[:-1]) != original
     assert fingerprint("seed", reviews, data_seed=1) != original
     assert fingerprint("a", reviews, ties="file") != fingerprint("b", shuffled, ties="file")
-    monkeypatch.setattr("dien_tf.data.pipeline._PARTITION_EVENTS", 200)
+    monkeypatch.setattr("dien_tf.data.prepare.pipeline._PARTITION_EVENTS", 200)
     assert fingerprint("shuffled", shuffled) == original
 
 

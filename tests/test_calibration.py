@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import dien_tf
-from dien_tf import calibration
+from dien_tf.evaluation import calibration
 from tests.support import SMALL_DATA, examples, impressions, rows_with_scores, shared
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import dien_tf
-from dien_tf.data.protocol import SPLITS
+from dien_tf.data.prepare.protocol import SPLITS
 from tests.support import examples, shared
 
 START, DAY = 1_704_067_200, 86_400

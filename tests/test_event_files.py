@@ -224,13 +224,13 @@ def test_ids_that_are_all_distinct_work_up_to_the_limit(log, monkeypatch, tmp_pa
     distinct = log.assign(user=log.index, item=log.index)
     manifest = dien_tf.prepare(dataset=distinct).manifest
     assert manifest.total("train", "empty_history_rows") == manifest.total("train")
-    monkeypatch.setattr("dien_tf.data.fields.MAX_VALUES", 100)
+    monkeypatch.setattr("dien_tf.features.fields.MAX_VALUES", 100)
     with pytest.raises(dien_tf.DienError, match="item has over 100 distinct values"):
         dien_tf.prepare(dataset=distinct, cache_dir=tmp_path, min_count=1)
 
 
 def test_one_user_past_the_limit_is_refused(log, monkeypatch):
-    monkeypatch.setattr("dien_tf.data.pipeline.MAX_USER_EVENTS", 299)
+    monkeypatch.setattr("dien_tf.data.prepare.pipeline.MAX_USER_EVENTS", 299)
     with pytest.raises(dien_tf.DienError, match="'bot' has 300 events, and the limit is 299"):
         dien_tf.prepare(dataset=log.assign(user="bot"))
 

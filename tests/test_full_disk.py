@@ -38,15 +38,15 @@ for stage in sys.argv[2:]:
 print(json.dumps(outcomes))
 """
 STAGES = [
-    "frames.stored",
-    "data.pipeline.connect",
+    "data.sources.frames.stored",
+    "data.prepare.pipeline.connect",
     "data.sources.logs.event_log.EventLog.load",
-    "data.periods.count_days",
-    "data.pipeline._partition",
-    "data.fields.Vocabulary.fit",
-    "data.negatives.write_pool",
-    "data.records.write_shard",
-    "data.manifest.Manifest.write",
+    "data.prepare.periods.count_days",
+    "data.prepare.pipeline._partition",
+    "features.fields.Vocabulary.fit",
+    "data.prepare.negatives.write_pool",
+    "data.store.records.write_shard",
+    "data.store.manifest.Manifest.write",
 ]
 
 

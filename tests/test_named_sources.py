@@ -7,7 +7,7 @@ import pytest
 
 import dien_tf
 from dien_tf import metrics
-from dien_tf.data.fields import UNKNOWN
+from dien_tf.features.fields import UNKNOWN
 from tests.support import examples, shared, write_lines
 
 

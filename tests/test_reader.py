@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import dien_tf
-from dien_tf.data.reader import Share
+from dien_tf.data.input.reader import Share
 from tests.support import SMALL_DATA, examples, impressions, training_batches
 
 
@@ -38,7 +38,7 @@ def steps(data, first=0, negatives=False, **options):
 
 
 def test_each_epoch_holds_every_row_once_with_its_latest_behaviours(data, monkeypatch):
-    monkeypatch.setattr("dien_tf.data.schedule.WINDOW_SHARDS", 3)
+    monkeypatch.setattr("dien_tf.data.input.schedule.WINDOW_SHARDS", 3)
     row_of = {item: row for row, item in enumerate(data.vocabularies["item"].values, 1)}
     stored = examples(data, "train")
     expected = collections.Counter(

@@ -43,10 +43,10 @@ def options(tmp_path):
 @pytest.mark.parametrize(
     ("owner", "name", "calls", "number"),
     [
-        ("dien_tf.data.records", "write_shard", 3, signal.SIGKILL),
+        ("dien_tf.data.store.records", "write_shard", 3, signal.SIGKILL),
         ("dien_tf.training.step:Stepper", "run", 2, signal.SIGKILL),
         ("numpy.lib.format", "write_array", 200, signal.SIGKILL),  # within a later checkpoint
-        ("dien_tf.score_files", "write", 1, signal.SIGKILL),
+        ("dien_tf.workflows.score_files", "write", 1, signal.SIGKILL),
         ("dien_tf.training.step:Stepper", "run", 1, signal.SIGTERM),
         ("dien_tf.training.step:Stepper", "run", 3, signal.SIGINT),
     ],

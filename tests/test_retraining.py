@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 import dien_tf
-from dien_tf import frames
 from dien_tf.config import Config
-from dien_tf.data.prepare import prepare
-from dien_tf.data.protocol import SPLITS
+from dien_tf.data.prepare.cache import prepare
+from dien_tf.data.prepare.protocol import SPLITS
+from dien_tf.data.sources import frames
 from tests.support import assert_close, examples
 
 DAY = 86_400

@@ -10,7 +10,7 @@ from tests.support import SMALL_DATA, SMALL_RUN, random_reviews, write_amazon
 
 
 def test_a_dask_cluster_gives_the_same_shards(tmp_path, monkeypatch):
-    monkeypatch.setattr("dien_tf.data.pipeline._PARTITION_EVENTS", 200)
+    monkeypatch.setattr("dien_tf.data.prepare.pipeline._PARTITION_EVENTS", 200)
     options = write_amazon(tmp_path, random_reviews())
     local = dien_tf.prepare(**options, cache_dir=tmp_path / "local")
     with distributed.LocalCluster(

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dien_tf import layers
-from dien_tf.ops.ranges import Ranges
+from dien_tf.core.ranges import Ranges
 from dien_tf.ops.scan import CELLS, Weights, fused_scan, twin_scan
 from tests.support import assert_close, shared
 

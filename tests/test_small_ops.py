@@ -6,8 +6,8 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dien_tf.core.ranges import Ranges
 from dien_tf.ops import adam, auxiliary, dense, dice, lookup, pooling
-from dien_tf.ops.ranges import Ranges
 from dien_tf.training.adam import Adam
 from tests.support import assert_close
 

@@ -7,8 +7,8 @@ import pytest
 import tensorflow as tf
 
 import dien_tf
-from dien_tf import runs
 from dien_tf.config import Config
+from dien_tf.workflows import runs
 from tests.support import assert_close, examples
 
 DAY = 86_400

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import dien_tf
-from dien_tf import stored
+from dien_tf.core import stored
 from tests.support import ROOT, SMALL_DATA, assert_close, python
 
 
@@ -38,7 +38,7 @@ def test_a_damaged_file_is_named(small_run, tmp_path, name, damage):
 
 def test_an_edit_changes_the_digest_of_its_part_of_the_code(tmp_path):
     shutil.copytree(ROOT / "dien_tf", tmp_path / "dien_tf")
-    code = "from dien_tf.stored import code_digest; print(code_digest(), code_digest('data'))"
+    code = "from dien_tf.core.stored import code_digest; print(code_digest(), code_digest('data'))"
     digests = [python(code, cwd=tmp_path).split()]
     for part in ("models", "data"):
         with (tmp_path / "dien_tf" / part / "__init__.py").open("a") as file:

@@ -16,7 +16,7 @@ from dien_tf.config import Config
 from dien_tf.evaluation.intervals import paired_differences
 from dien_tf.reporting import figures, published
 from dien_tf.reporting.tables import Table
-from dien_tf.runs import Run
+from dien_tf.workflows.runs import Run
 from tests.support import ROOT, SMALL_DATA, SMALL_RUN, flags
 
 MINE = """

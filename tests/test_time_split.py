@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dien_tf
-from dien_tf.data.protocol import SPLITS
+from dien_tf.data.prepare.protocol import SPLITS
 from tests.support import SMALL_DATA, SMALL_RUN, examples, python
 
 HOUR, DAY = 3600, 86_400

@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dien_tf import metrics
-from dien_tf.data import records
-from dien_tf.data.database import connect
-from dien_tf.data.fields import UNKNOWN
-from dien_tf.data.manifest import Prepared
+from dien_tf.core.database import connect
+from dien_tf.data.store import records
+from dien_tf.data.store.manifest import Prepared
+from dien_tf.features.fields import UNKNOWN
 
 TEST_ROWS = 100_000
 _TRAINING_EVENTS = 2_000_000

@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dien_tf import metrics
-from dien_tf.data import records
-from dien_tf.data.manifest import Prepared
+from dien_tf.data.store import records
+from dien_tf.data.store.manifest import Prepared
 from dien_tf.errors import DienError
 
 _TRUSTED_ROWS = 1000

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import numpy as np
 from numpy.typing import NDArray
 
-from dien_tf.batch import Batch
-from dien_tf.data import schedule
-from dien_tf.data.manifest import Prepared
-from dien_tf.data.reader import Reader
+from dien_tf.core.batch import Batch
+from dien_tf.core.cluster import Cluster
+from dien_tf.data.input import schedule
+from dien_tf.data.input.reader import Reader
+from dien_tf.data.store.manifest import Prepared
 from dien_tf.models import Model
-from dien_tf.training.cluster import Cluster
 
 _BATCH_STEPS = 400_000  # if every history were full
 _FEWEST_ROWS, _MOST_ROWS = 256, 8192

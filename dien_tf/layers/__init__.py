@@ -1,5 +1,6 @@
 """DIEN's parts as Keras layers."""
 
+from dien_tf.core.ranges import Ranges
 from dien_tf.layers.attention import Attention
 from dien_tf.layers.auxiliary import AuxiliaryLoss
 from dien_tf.layers.dice import Dice
@@ -7,7 +8,6 @@ from dien_tf.layers.embedding import FieldEmbedding
 from dien_tf.layers.match import Match
 from dien_tf.layers.mlp import MLP
 from dien_tf.layers.recurrent import AGRU, AUGRU, GRU
-from dien_tf.ops.ranges import Ranges
 
 __all__ = [
     "AGRU",

@@ -4,12 +4,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from dien_tf.core.ranges import Ranges, take
 from dien_tf.errors import InvalidOption, check_choice
 from dien_tf.layers.arguments import candidate_rows
 from dien_tf.layers.base import KernelLayer, Packing, Shape, register
 from dien_tf.layers.mlp import MLP, Dense
 from dien_tf.ops.pooling import fused_dots, fused_softmax, twin_dots, twin_softmax
-from dien_tf.ops.ranges import Ranges, take
 
 
 @register

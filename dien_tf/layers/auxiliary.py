@@ -4,11 +4,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from dien_tf.core.ranges import Ranges, take
 from dien_tf.errors import check_choice
 from dien_tf.layers.base import KernelLayer, Packing, Shape, register
 from dien_tf.layers.mlp import MLP, Dense
 from dien_tf.ops.auxiliary import fused_auxiliary, twin_auxiliary
-from dien_tf.ops.ranges import Ranges, take
 
 _SHARED_NEGATIVES = 256
 _NEVER_PICKED = -1e9

@@ -7,10 +7,10 @@ import keras
 import tensorflow as tf
 from tensorflow.python.saved_model import save_context
 
-from dien_tf import forks
+from dien_tf.core import forks
+from dien_tf.core.ranges import Ranges
 from dien_tf.errors import InvalidOption, check_choice
 from dien_tf.ops.choice import KERNELS, choose_kernel
-from dien_tf.ops.ranges import Ranges
 
 Shape = Sequence[int | None]
 register = keras.saving.register_keras_serializable("dien_tf")

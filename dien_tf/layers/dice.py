@@ -6,10 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from dien_tf.core import replicas
 from dien_tf.errors import InvalidOption
 from dien_tf.layers.arguments import finite_float
 from dien_tf.layers.base import KernelLayer, Shape, register
-from dien_tf.ops import replicas
 from dien_tf.ops.dice import fused_dice, twin_dice
 
 

@@ -5,10 +5,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from dien_tf.core.ranges import Ranges, take
 from dien_tf.errors import InvalidOption, check_choice
 from dien_tf.layers import arguments
 from dien_tf.layers.base import KernelLayer, Packing, Shape, register
-from dien_tf.ops.ranges import Ranges, take
 from dien_tf.ops.scan import Weights, fused_scan, twin_scan
 
 

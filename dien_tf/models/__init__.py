@@ -5,10 +5,10 @@ import re
 import runpy
 from pathlib import Path
 
-from dien_tf.calibration import log_odds
 from dien_tf.config import Recipe
-from dien_tf.data.manifest import Manifest
+from dien_tf.data.store.manifest import Manifest
 from dien_tf.errors import DienError, check_choice
+from dien_tf.evaluation.calibration import log_odds
 from dien_tf.models.agru import Agru
 from dien_tf.models.aigru import Aigru
 from dien_tf.models.attentive import AttentiveModel

@@ -1,8 +1,8 @@
 import tensorflow as tf
 
 from dien_tf import layers
+from dien_tf.core.ranges import Ranges, take
 from dien_tf.models.attentive import AttentiveModel
-from dien_tf.ops.ranges import Ranges, take
 
 
 class Aigru(AttentiveModel):

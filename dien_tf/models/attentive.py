@@ -3,8 +3,8 @@
 import tensorflow as tf
 
 from dien_tf import layers
+from dien_tf.core.ranges import Ranges
 from dien_tf.models.skeleton import Embedded, Model, Summary
-from dien_tf.ops.ranges import Ranges
 
 
 class AttentiveModel(Model):

@@ -9,12 +9,12 @@ import keras
 import tensorflow as tf
 
 from dien_tf import layers
-from dien_tf.batch import Batch
-from dien_tf.calibration import Calibration
 from dien_tf.config import Recipe
+from dien_tf.core.batch import Batch
+from dien_tf.core.ranges import Ranges, take
 from dien_tf.errors import DienError
+from dien_tf.evaluation.calibration import Calibration
 from dien_tf.ops.pooling import fused_sums, twin_sums
-from dien_tf.ops.ranges import Ranges, take
 
 
 @dataclasses.dataclass

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from dien_tf.core.ranges import Ranges, take
 from dien_tf.ops import library
-from dien_tf.ops.ranges import Ranges, take
 
 
 def fused_auxiliary(

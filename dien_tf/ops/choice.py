@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from dien_tf.core.ranges import Ranges
 from dien_tf.errors import DienError, check_choice
 from dien_tf.ops import library, scan
-from dien_tf.ops.ranges import Ranges
 
 KERNELS = ("auto", "fused", "tf")
 _TOLERANCE = 1e-5

@@ -2,7 +2,8 @@
 
 import tensorflow as tf
 
-from dien_tf.ops import library, replicas
+from dien_tf.core import replicas
+from dien_tf.ops import library
 
 _EPSILON = 1e-8
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import filelock
 import tensorflow as tf
 
-from dien_tf import files
+from dien_tf.core import files
 from dien_tf.ops import build
 
 _log = logging.getLogger(__name__)

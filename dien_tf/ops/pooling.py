@@ -5,8 +5,8 @@
 
 import tensorflow as tf
 
+from dien_tf.core.ranges import Ranges, take
 from dien_tf.ops import library
-from dien_tf.ops.ranges import Ranges, take
 
 
 def fused_dots(rows: tf.Tensor, vectors: tf.Tensor, ranges: Ranges) -> tf.Tensor:

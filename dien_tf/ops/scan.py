@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from dien_tf.core.ranges import Ranges, take
 from dien_tf.ops import library
-from dien_tf.ops.ranges import Ranges, take
 
 # How far each cell moves its state towards the candidate, from the update gate and the attention.
 _UPDATE_WEIGHTS = {

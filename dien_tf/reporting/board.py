@@ -13,8 +13,8 @@ from tensorboard.plugins import projector
 from tensorboard.plugins.hparams import api as hparams
 from tensorboard.plugins.image import metadata as image_metadata
 
-from dien_tf.data.fields import UNKNOWN
-from dien_tf.data.manifest import Prepared
+from dien_tf.data.store.manifest import Prepared
+from dien_tf.features.fields import UNKNOWN
 from dien_tf.models import Model
 from dien_tf.reporting import figures
 

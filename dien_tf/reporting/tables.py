@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from dien_tf import files
+from dien_tf.core import files
 from dien_tf.evaluation import intervals
 from dien_tf.reporting import figures, published, summary
 from dien_tf.reporting.flags import differing_flags
-from dien_tf.runs import Run
+from dien_tf.workflows.runs import Run
 
 
 class Table:

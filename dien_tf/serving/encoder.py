@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from dien_tf.batch import Batch
-from dien_tf.data.fields import UNKNOWN, Hashed, Quantiles
-from dien_tf.data.manifest import Prepared
-from dien_tf.ops.ranges import Ranges
+from dien_tf.core.batch import Batch
+from dien_tf.core.ranges import Ranges
+from dien_tf.data.store.manifest import Prepared
+from dien_tf.features.fields import UNKNOWN, Hashed, Quantiles
 
 Values = Mapping[str, tf.Tensor]  # by field: text, or float32 for a numeric one
 

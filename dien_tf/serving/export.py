@@ -10,11 +10,11 @@ import pandas as pd
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from dien_tf import files
-from dien_tf.batch import Batch
+from dien_tf.core import files
+from dien_tf.core.batch import Batch
 from dien_tf.errors import DienError
-from dien_tf.runs import Run
 from dien_tf.serving.scorer import Scorer
+from dien_tf.workflows.runs import Run
 
 FORMAT_VERSION = 1
 _TOLERANCE = 1e-5

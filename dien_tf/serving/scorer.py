@@ -10,9 +10,9 @@ import pandas as pd
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from dien_tf import forks
-from dien_tf.batch import Batch
-from dien_tf.data.manifest import Prepared
+from dien_tf.core import forks
+from dien_tf.core.batch import Batch
+from dien_tf.data.store.manifest import Prepared
 from dien_tf.errors import InvalidOption
 from dien_tf.models import Model
 from dien_tf.options import refuse_unknown

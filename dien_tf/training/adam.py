@@ -5,7 +5,8 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
-from dien_tf.ops import adam, replicas
+from dien_tf.core import replicas
+from dien_tf.ops import adam
 
 Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 

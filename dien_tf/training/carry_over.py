@@ -5,9 +5,9 @@ import dataclasses
 import numpy as np
 
 from dien_tf.config import Network, Recipe
-from dien_tf.data.fields import UNKNOWN
-from dien_tf.data.manifest import Prepared
+from dien_tf.data.store.manifest import Prepared
 from dien_tf.errors import DienError
+from dien_tf.features.fields import UNKNOWN
 from dien_tf.models import Model
 
 

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 
 import tensorflow as tf
 
-from dien_tf import calibration
-from dien_tf.batch import Batch
-from dien_tf.data import schedule
-from dien_tf.data.manifest import Prepared
-from dien_tf.data.reader import Reader
+from dien_tf.core.batch import Batch
+from dien_tf.data.input import schedule
+from dien_tf.data.input.reader import Reader
+from dien_tf.data.store.manifest import Prepared
+from dien_tf.evaluation import calibration
 from dien_tf.models import Model
 
 _SAMPLE_STEPS = 400_000  # if every history were full

@@ -10,9 +10,9 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from dien_tf import files, stored
+from dien_tf.core import files, stored
+from dien_tf.core.cluster import Cluster
 from dien_tf.errors import DienError
-from dien_tf.training.cluster import Cluster
 
 FORMAT_VERSION = 2
 

@@ -12,20 +12,20 @@ from pathlib import Path
 import numpy as np
 
 from dien_tf import metrics
-from dien_tf.batch import Batch
-from dien_tf.calibration import Calibration
-from dien_tf.data import schedule
-from dien_tf.data.manifest import Prepared
-from dien_tf.data.reader import Reader
+from dien_tf.core.batch import Batch
+from dien_tf.core.cluster import Cluster
+from dien_tf.core.progress import progress_bar
+from dien_tf.data.input import schedule
+from dien_tf.data.input.reader import Reader
+from dien_tf.data.store.manifest import Prepared
 from dien_tf.errors import Interrupted
+from dien_tf.evaluation.calibration import Calibration
 from dien_tf.evaluation.scoring import SplitScorer
 from dien_tf.models import Model
-from dien_tf.progress import progress_bar
 from dien_tf.reporting.board import Board
 from dien_tf.training import interrupts
 from dien_tf.training.centring import Centring
 from dien_tf.training.checkpoint import Checkpoint, Position, diverged
-from dien_tf.training.cluster import Cluster
 from dien_tf.training.smoothing import Smoothing
 from dien_tf.training.step import Stepper
 

@@ -8,11 +8,11 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from dien_tf.batch import Batch
+from dien_tf.core import replicas
+from dien_tf.core.batch import Batch
+from dien_tf.core.cluster import Cluster
 from dien_tf.models import Model
-from dien_tf.ops import replicas
 from dien_tf.training.adam import Adam
-from dien_tf.training.cluster import Cluster
 
 
 class Losses(NamedTuple):

@@ -8,8 +8,8 @@ from unittest import mock
 import numpy as np
 import tensorflow as tf
 
+from dien_tf.core.ranges import Ranges
 from dien_tf.ops import choice, library, scan
-from dien_tf.ops.ranges import Ranges
 
 
 def setUpModule():

@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from dien_tf.data.fields import ITEM_AND_CATEGORY, Field
+from dien_tf.features.fields import ITEM_AND_CATEGORY, Field
 
 Dropped = dict[str, int]  # input rows, by reason
 

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import filelock
 
-from dien_tf import files
 from dien_tf.config import SourceOptions
+from dien_tf.core import files
+from dien_tf.core.progress import progress_bar
 from dien_tf.data.sources import lines
 from dien_tf.errors import DienError
-from dien_tf.progress import progress_bar
 
 _TIMEOUT_SECONDS = 30
 _log = logging.getLogger(__name__)

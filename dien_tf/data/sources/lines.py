@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.json
 from isal import igzip, isal_zlib
 
+from dien_tf.core.progress import progress_bar
 from dien_tf.errors import DienError
-from dien_tf.progress import progress_bar
 
 MAX_LINE_BYTES = 16 << 20
 _BLOCK_BYTES = 16 << 20

@@ -9,10 +9,10 @@ from typing import Annotated, Any, ClassVar
 import msgspec
 
 from dien_tf.config import QUOTES, FileOptions, SourceOptions
-from dien_tf.data.fields import Field
 from dien_tf.errors import DienError, InvalidOption, check_choice
+from dien_tf.features.fields import Field
 
-BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parents[1].glob("specs/*.toml"))}
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("built_in/*.toml"))}
 SUFFIXES = (".toml", ".spec")  # the second is JSON, and holds a spec that was given as a dict
 ROLES = ("user", "item", "timestamp", "label", "behaviour", "request")
 # The pipeline's own columns lie beside the fields.

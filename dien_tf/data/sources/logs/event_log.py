@@ -8,8 +8,7 @@ from typing import Any
 import duckdb
 import msgspec
 
-from dien_tf.data.database import one, quoted
-from dien_tf.data.fields import Field, names
+from dien_tf.core.database import one, quoted
 from dien_tf.data.sources import specs
 from dien_tf.data.sources.base import Dropped, Source, file_identities
 from dien_tf.data.sources.logs import click_rows, pages, ready_histories, rows, strays
@@ -18,6 +17,7 @@ from dien_tf.data.sources.logs.unnamed_labels import UnnamedLabels
 from dien_tf.data.sources.tables import delimited, finding, values
 from dien_tf.data.sources.tables.table_file import TableFile
 from dien_tf.errors import DienError
+from dien_tf.features.fields import Field, names
 
 # These do not count towards max_dropped.
 _EXPECTED_DROPS = {delimited.EMPTY_ROW, rows.OUTSIDE, strays.EARLY, strays.LATE}

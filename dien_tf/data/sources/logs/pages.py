@@ -1,6 +1,6 @@
 """Files with a list of items in each row, as MIND and EB-NeRD have them."""
 
-from dien_tf.data.database import literal
+from dien_tf.core.database import literal
 from dien_tf.data.sources.tables import values
 from dien_tf.data.sources.tables.table_file import TableFile
 from dien_tf.errors import DienError

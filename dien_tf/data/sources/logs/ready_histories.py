@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import duckdb
 
-from dien_tf.data.database import literal, one, quoted
+from dien_tf.core.database import literal, one, quoted
 from dien_tf.data.sources.specs import Table
 from dien_tf.data.sources.tables import values
 from dien_tf.errors import DienError

@@ -5,9 +5,8 @@ import dataclasses
 
 import duckdb
 
-from dien_tf.data import times
-from dien_tf.data.database import literal, one, quoted
-from dien_tf.data.sources import specs
+from dien_tf.core.database import literal, one, quoted
+from dien_tf.data.sources import specs, times
 from dien_tf.data.sources.logs import pages, timestamps
 from dien_tf.data.sources.tables import values
 from dien_tf.data.sources.tables.delimited import EMPTY_ROW

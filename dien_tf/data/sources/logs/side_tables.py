@@ -5,7 +5,7 @@ from pathlib import Path
 
 import duckdb
 
-from dien_tf.data.database import one, quoted
+from dien_tf.core.database import one, quoted
 from dien_tf.data.sources.specs import SideTable
 from dien_tf.data.sources.tables.table_file import TableFile
 from dien_tf.errors import DienError

@@ -3,7 +3,7 @@
 import duckdb
 import numpy as np
 
-from dien_tf.data.database import literal, quoted
+from dien_tf.core.database import literal, quoted
 from dien_tf.data.sources.tables.values import MISSING_WORDS
 
 LATE = "dated long after all the others (give --end to keep them)"

@@ -5,7 +5,7 @@ import functools
 import re
 import zoneinfo
 
-from dien_tf.data.database import literal
+from dien_tf.core.database import literal
 from dien_tf.data.sources.tables.table_file import TableFile
 from dien_tf.errors import DienError
 

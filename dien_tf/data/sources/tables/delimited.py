@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import duckdb
 
-from dien_tf.data.database import literal
+from dien_tf.core.database import literal
 from dien_tf.data.sources.base import Dropped
 from dien_tf.data.sources.specs import Table
 from dien_tf.data.sources.tables import decoding

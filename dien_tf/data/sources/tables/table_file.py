@@ -9,8 +9,8 @@ from typing import Any
 
 import duckdb
 
-from dien_tf.data import database
-from dien_tf.data.database import literal, quoted
+from dien_tf.core import database
+from dien_tf.core.database import literal, quoted
 from dien_tf.data.sources.base import Dropped
 from dien_tf.data.sources.specs import Table
 from dien_tf.data.sources.tables import decoding, finding, names, values

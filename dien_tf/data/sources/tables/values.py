@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container, Iterable
 
-from dien_tf.data.database import literal
+from dien_tf.core.database import literal
 from dien_tf.data.sources.specs import Table
 from dien_tf.errors import DienError
 

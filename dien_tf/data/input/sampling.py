@@ -3,9 +3,9 @@
 import numpy as np
 import tensorflow as tf
 
-from dien_tf.data.fields import UNKNOWN
-from dien_tf.data.manifest import Prepared
-from dien_tf.ops.ranges import Ranges
+from dien_tf.core.ranges import Ranges
+from dien_tf.data.store.manifest import Prepared
+from dien_tf.features.fields import UNKNOWN
 
 RANDOM_LIMIT = 2**62
 _MAX_BEHAVIOURS = 2**25

@@ -6,7 +6,7 @@ import duckdb
 import numpy as np
 
 from dien_tf.config import Protocol
-from dien_tf.data import times
+from dien_tf.data.sources import times
 from dien_tf.errors import DienError
 
 DAY_MS = 86_400_000

@@ -14,18 +14,19 @@ import pyarrow.compute as pc
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from dien_tf import frames, metrics, score_files
+from dien_tf import metrics
 from dien_tf.config import PredictOptions
-from dien_tf.data.database import connect, quoted
-from dien_tf.data.fields import UNKNOWN
-from dien_tf.data.manifest import Prepared
-from dien_tf.data.sources import specs
+from dien_tf.core.database import connect, quoted
+from dien_tf.data.sources import frames, specs
 from dien_tf.data.sources.tables import finding, values
 from dien_tf.data.sources.tables.table_file import TableFile
+from dien_tf.data.store.manifest import Prepared
 from dien_tf.errors import DienError
+from dien_tf.features.fields import UNKNOWN
 from dien_tf.reporting import summary
-from dien_tf.runs import Run
 from dien_tf.serving.scorer import Scorer
+from dien_tf.workflows import score_files
+from dien_tf.workflows.runs import Run
 
 _BATCH_ROWS = 8192
 _NOT_CSV = (".parquet", ".pq", ".json", ".jsonl", ".ndjson", ".tsv", ".xlsx", ".gz", ".zst")

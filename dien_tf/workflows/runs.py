@@ -16,15 +16,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dien_tf import files, models, score_files, stored
-from dien_tf.calibration import Calibration
+from dien_tf import models
 from dien_tf.config import Config, Protocol, Recipe
-from dien_tf.data.manifest import MANIFEST, Manifest, Prepared
-from dien_tf.data.prepare import slug
-from dien_tf.data.remote import is_prepared
+from dien_tf.core import files, stored
+from dien_tf.data.prepare.cache import slug
+from dien_tf.data.store.manifest import MANIFEST, Manifest, Prepared
+from dien_tf.data.store.remote import is_prepared
 from dien_tf.errors import DienError
+from dien_tf.evaluation.calibration import Calibration
 from dien_tf.reporting.summary import run_summary
 from dien_tf.serving.scorer import Scorer
+from dien_tf.workflows import score_files
 
 FORMAT_VERSION = 2
 IDENTITY = "run.json"

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dien_tf.config import Recipe
-from dien_tf.data import records
-from dien_tf.data.manifest import Manifest, Prepared, Shard
+from dien_tf.data.store import records
+from dien_tf.data.store.manifest import Manifest, Prepared, Shard
 
 WINDOW_SHARDS = 16
 _FEWEST_PIECES = 32  # in a batch

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from dien_tf.data import records
-from dien_tf.data.fields import UNKNOWN
-from dien_tf.data.manifest import Manifest
-from dien_tf.data.sampling import PopularItems, random_bits, step_keys
-from dien_tf.ops.ranges import Ranges
+from dien_tf.core.ranges import Ranges
+from dien_tf.data.input.sampling import PopularItems, random_bits, step_keys
+from dien_tf.data.store import records
+from dien_tf.data.store.manifest import Manifest
+from dien_tf.features.fields import UNKNOWN
 
 _NEARBY_TARGETS = 500
 

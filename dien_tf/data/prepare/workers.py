@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from dien_tf.data.partition import Partitioner, Written
+from dien_tf.core.progress import progress_bar
+from dien_tf.data.prepare.partition import Partitioner, Written
 from dien_tf.errors import DienError
-from dien_tf.progress import progress_bar
 
 
 def run(partitioner: Partitioner, partitions: list[Path], scheduler: str | None) -> list[Written]:

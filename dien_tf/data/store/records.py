@@ -12,9 +12,9 @@ import pyarrow as pa
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from dien_tf.data.manifest import Prepared, Shard
+from dien_tf.core.ranges import Ranges
+from dien_tf.data.store.manifest import Prepared, Shard
 from dien_tf.errors import DienError
-from dien_tf.ops.ranges import Ranges
 
 Columns = dict[str, NDArray[Any]]
 # A record has a fixed cost, to write and to parse, of several times a typical user's values.

@@ -1,8 +1,8 @@
 """A prepared data set in words: what was kept and dropped, and a few decoded rows."""
 
-from dien_tf.data import records
-from dien_tf.data.manifest import Manifest, Prepared
-from dien_tf.data.protocol import SPLITS
+from dien_tf.data.prepare.protocol import SPLITS
+from dien_tf.data.store import records
+from dien_tf.data.store.manifest import Manifest, Prepared
 
 
 def describe(data: Prepared) -> dict[str, str]:

@@ -11,7 +11,7 @@ import pandas as pd
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from dien_tf.data.database import quoted
+from dien_tf.core.database import quoted
 from dien_tf.errors import DienError
 
 UNKNOWN = 0

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import filelock
 
-from dien_tf import files, stored
 from dien_tf.config import Protocol, SourceOptions
-from dien_tf.data import full_disk, records, remote
-from dien_tf.data.manifest import Prepared
-from dien_tf.data.pipeline import Pipeline
+from dien_tf.core import files, full_disk, stored
+from dien_tf.data.prepare.pipeline import Pipeline
 from dien_tf.data.sources import find_source
+from dien_tf.data.store import records, remote
+from dien_tf.data.store.manifest import Prepared
 from dien_tf.errors import InvalidOption
 
 _log = logging.getLogger(__name__)

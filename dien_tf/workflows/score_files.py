@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from dien_tf import files
+from dien_tf.core import files
 
 # Text that a spreadsheet would run as a formula gets an apostrophe in front, which `read` removes.
 # A leading +, - or @ is common in real ids, and does harm only with a call or a reference after it.

@@ -12,8 +12,7 @@ import filelock
 import numpy as np
 import pandas as pd
 
-from dien_tf import files
-from dien_tf.data import full_disk
+from dien_tf.core import files, full_disk
 from dien_tf.errors import DienError
 
 CacheDir = str | os.PathLike[str] | None

@@ -9,7 +9,7 @@ from typing import Any
 
 from dien_tf.errors import DienError
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 _CODE_SUFFIXES = (".py", ".toml", ".cc", ".h", ".inc", ".cu", ".cuh")
 
 

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dien_tf.data import records
-from dien_tf.data.fields import Field, Vocabulary, names, vocabularies
-from dien_tf.data.manifest import Shard
-from dien_tf.data.negatives import Pool
-from dien_tf.data.protocol import SPLITS
+from dien_tf.data.prepare.negatives import Pool
+from dien_tf.data.prepare.protocol import SPLITS
+from dien_tf.data.store import records
+from dien_tf.data.store.manifest import Shard
+from dien_tf.features.fields import Field, Vocabulary, names, vocabularies
 
 _SHARD_EVENTS = 130_000
 _MIN_SHARDS = 4  # so that a small set can still be divided among workers

@@ -9,25 +9,18 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from dien_tf.batch import Batch
-from dien_tf.data import histories
-from dien_tf.data.histories import Targets
-from dien_tf.data.manifest import Prepared
-from dien_tf.data.sampling import PopularItems, random_bits, step_keys, with_unknowns
-from dien_tf.data.schedule import Schedule
-from dien_tf.ops.ranges import Ranges
+from dien_tf.core.batch import Batch
+from dien_tf.core.cluster import Share
+from dien_tf.core.ranges import Ranges
+from dien_tf.data.input import histories
+from dien_tf.data.input.histories import Targets
+from dien_tf.data.input.sampling import PopularItems, random_bits, step_keys, with_unknowns
+from dien_tf.data.input.schedule import Schedule
+from dien_tf.data.store.manifest import Prepared
 
 _BLOCK_ROWS = 8192
 # Spreads the keys of one piece's histories far apart.
 _KEY_STRIDE = 0x2545F4914F6CDD1D
-
-
-class Share(NamedTuple):
-    """A worker reads every `workers`-th shard, and yields each step as `replicas` batches."""
-
-    worker: int = 0
-    workers: int = 1
-    replicas: int = 1
 
 
 class _Window(NamedTuple):

@@ -3,8 +3,8 @@
 import duckdb
 
 from dien_tf.config import Protocol
-from dien_tf.data import periods
-from dien_tf.data.database import one, quoted
+from dien_tf.core.database import one, quoted
+from dien_tf.data.prepare import periods
 from dien_tf.data.sources.base import Source
 from dien_tf.errors import InvalidOption
 

@@ -14,12 +14,13 @@ import joblib
 import tensorflow as tf
 
 import dien_tf
-from dien_tf import experiment, models, runs, sweep_worker
+from dien_tf import models
 from dien_tf.config import Config, TableOptions
-from dien_tf.data.prepare import slug
+from dien_tf.data.prepare.cache import slug
 from dien_tf.errors import DienError, InvalidOption
 from dien_tf.reporting import published
 from dien_tf.reporting.tables import Table
+from dien_tf.workflows import experiment, runs, sweep_worker
 
 _log = logging.getLogger(__name__)
 

@@ -12,12 +12,12 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from dien_tf import files
+from dien_tf.core import files
+from dien_tf.core.ranges import Ranges
 from dien_tf.errors import DienError
 from dien_tf.models import AttentiveModel
-from dien_tf.ops.ranges import Ranges
 from dien_tf.reporting import figures
-from dien_tf.runs import Run
+from dien_tf.workflows.runs import Run
 
 MAX_CANDIDATES = 20
 UNIFORM = "uniform attention"

@@ -16,21 +16,24 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 import dien_tf
-from dien_tf import calibration, files, models, runs, score_files, stored
-from dien_tf.calibration import Calibration
+from dien_tf import models
 from dien_tf.config import Config, Recipe
-from dien_tf.data import describe, records, remote
-from dien_tf.data.manifest import Prepared
-from dien_tf.data.prepare import prepare
+from dien_tf.core import files, stored
+from dien_tf.core.cluster import Cluster
+from dien_tf.data.prepare.cache import prepare
+from dien_tf.data.store import records, remote
+from dien_tf.data.store.manifest import Prepared
 from dien_tf.errors import DienError, InvalidOption
-from dien_tf.evaluation import audit, held_out
+from dien_tf.evaluation import audit, calibration, held_out
+from dien_tf.evaluation.calibration import Calibration
 from dien_tf.ops.choice import choose_kernel
+from dien_tf.reporting import describe
 from dien_tf.reporting.board import Board
 from dien_tf.reporting.summary import aligned
 from dien_tf.training.carry_over import carry_over, check_same_network
 from dien_tf.training.checkpoint import Position
-from dien_tf.training.cluster import Cluster
 from dien_tf.training.loop import Trainer
+from dien_tf.workflows import runs, score_files
 
 _DATA_FACTS = (
     "name",

@@ -8,10 +8,10 @@ from pathlib import Path
 import filelock
 import tensorflow as tf
 
-from dien_tf import files
-from dien_tf.data.manifest import MANIFEST, Manifest, Prepared
+from dien_tf.core import files
+from dien_tf.core.files import is_remote
+from dien_tf.data.store.manifest import MANIFEST, Manifest, Prepared
 from dien_tf.errors import DienError
-from dien_tf.files import is_remote
 
 
 def is_prepared(address: str) -> bool:

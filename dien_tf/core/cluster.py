@@ -3,15 +3,22 @@
 import functools
 import json
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
 from dien_tf.config import Execution
-from dien_tf.data.reader import Share
 from dien_tf.errors import DienError
+
+
+class Share(NamedTuple):
+    """A worker reads every `workers`-th shard, and yields each step as `replicas` batches."""
+
+    worker: int = 0
+    workers: int = 1
+    replicas: int = 1
 
 
 class Cluster:
@@ -119,4 +126,5 @@ def _multi_worker(tf_config: str) -> tf.distribute.Strategy:
 
 def _worker_index(strategy: tf.distribute.Strategy) -> int:
     task = strategy.cluster_resolver
-    return task.task_id + (task.task_type == "worker" and "chief" in task.cluster_spec().jobs)
+    follows_a_chief = task.task_type == "worker" and "chief" in task.cluster_spec().jobs
+    return task.task_id + 1 if follows_a_chief else task.task_id

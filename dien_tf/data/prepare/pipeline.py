@@ -10,17 +10,18 @@ from typing import Any
 
 import duckdb
 
-from dien_tf import metrics, stored
+from dien_tf import metrics
 from dien_tf.config import Protocol
-from dien_tf.data import negatives, periods, times, workers
-from dien_tf.data import protocol as protocols
-from dien_tf.data.database import connect, quoted
-from dien_tf.data.fields import Field, names, vocabularies
-from dien_tf.data.manifest import ITEMS, Manifest, Prepared, description_names
-from dien_tf.data.partition import Partitioner
-from dien_tf.data.sources import changes
+from dien_tf.core import stored
+from dien_tf.core.database import connect, quoted
+from dien_tf.data.prepare import negatives, periods, workers
+from dien_tf.data.prepare import protocol as protocols
+from dien_tf.data.prepare.partition import Partitioner
+from dien_tf.data.sources import changes, times
 from dien_tf.data.sources.base import Source
+from dien_tf.data.store.manifest import ITEMS, Manifest, Prepared, description_names
 from dien_tf.errors import DienError
+from dien_tf.features.fields import Field, names, vocabularies
 
 MAX_USER_EVENTS = 2_000_000
 _PARTITION_EVENTS = 500_000

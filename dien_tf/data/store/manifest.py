@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dien_tf import stored
-from dien_tf.data.fields import Field, names, vocabularies
+from dien_tf.core import stored
+from dien_tf.features.fields import Field, names, vocabularies
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"

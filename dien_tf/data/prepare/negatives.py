@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dien_tf.data.database import quoted
+from dien_tf.core.database import quoted
 
 _MIN_POOL_EVENTS = 1000
 _ATTEMPTS = 200

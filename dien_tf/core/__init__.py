@@ -1,0 +1,1 @@
+"""What every part uses: files, progress, ranges, the batch, devices and replicas."""

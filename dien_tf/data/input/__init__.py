@@ -1,0 +1,1 @@
+"""Streams batches from shards, with tf.data."""

@@ -1,0 +1,1 @@
+"""Turns a source's events into shards, with DuckDB."""

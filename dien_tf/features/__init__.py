@@ -1,0 +1,1 @@
+"""Features, and one file for each kind of them."""
