@@ -5,10 +5,9 @@ import socket
 import hypothesis
 import pytest
 
-from dien_tf import api
-from dien_tf.core import files
+from dien_tf.core import files, runtime
 
-api.start_tensorflow()
+runtime.start_tensorflow()
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

@@ -9,7 +9,7 @@ from typing import Any
 import joblib
 
 import dien_tf
-from dien_tf import api
+from dien_tf.core import runtime
 
 _WITHOUT: dict[str, dict[str, Any]] = {
     "last events and fixed negatives only": {"prefixes": False, "batch_size": 128},
@@ -68,5 +68,5 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=5)
     for flag in ("--dataset", "--data_dir", "--split"):
         parser.add_argument(flag)
-    api.start_tensorflow()
+    runtime.start_tensorflow()
     compare(**vars(parser.parse_args()))

@@ -8,9 +8,11 @@ from types import ModuleType
 
 from dien_tf.api import describe, explain, export, load, predict, prepare, run, table
 from dien_tf.errors import DienError
+from dien_tf.version import __version__
 
 __all__ = [
     "DienError",
+    "__version__",
     "describe",
     "explain",
     "export",
@@ -20,7 +22,6 @@ __all__ = [
     "run",
     "table",
 ]
-__version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> ModuleType:

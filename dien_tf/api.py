@@ -1,16 +1,13 @@
 """One call for each command. Each takes the command's flags as keywords."""
 
-import contextlib
-import importlib
 import os
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dien_tf.config import Config, ExplainOptions, ExportOptions, PredictOptions, TableOptions
 from dien_tf.core import forks
-from dien_tf.errors import DienError
+from dien_tf.core.runtime import using_tensorflow
 
 if TYPE_CHECKING:
     from dien_tf.data.store.manifest import Prepared
@@ -28,7 +25,7 @@ def run(**options: Any) -> "Run":
     returned as it is.
     """
     config = _config(options)
-    with _tensorflow():
+    with using_tensorflow():
         from dien_tf.workflows import experiment
 
         if config.retraining.init_from and not (options.get("preset") or options.get("protocol")):
@@ -40,7 +37,7 @@ def run(**options: Any) -> "Run":
 def prepare(**options: Any) -> "Prepared":
     """Turns raw files into TFRecord shards, unless the cache already has them."""
     config = _config(options)
-    with _tensorflow():
+    with using_tensorflow():
         from dien_tf.data.prepare import cache
 
         return cache.prepare(config.source, config.protocol)
@@ -59,7 +56,7 @@ def table(**options: Any) -> "Table":
     options.setdefault("models", options.get("model"))
     sweep_options = TableOptions.take(options)
     config = _config(options)
-    with _tensorflow():
+    with using_tensorflow():
         from dien_tf.workflows import sweep
 
         return sweep.table(config, sweep_options)
@@ -67,7 +64,7 @@ def table(**options: Any) -> "Table":
 
 def load(folder: str | os.PathLike[str], model_file: str | None = None) -> "Run":
     """Opens a finished run. One of your own model needs its `model_file`."""
-    with _tensorflow():
+    with using_tensorflow():
         from dien_tf.workflows.runs import Run
 
         return Run(folder, model_file)
@@ -76,7 +73,7 @@ def load(folder: str | os.PathLike[str], model_file: str | None = None) -> "Run"
 def explain(**options: Any) -> "Explanation":
     """Draws the attention and the interest's path for a `history` and `candidates` of a `run`."""
     given = ExplainOptions.of(options)
-    with _tensorflow():
+    with using_tensorflow():
         from dien_tf.workflows import explain
 
         path = Path(given.out or Path(given.run, "explain.png"))
@@ -88,7 +85,7 @@ def explain(**options: Any) -> "Explanation":
 def export(**options: Any) -> Path:
     """Writes a `run` as the next SavedModel version under `out`, and returns that folder."""
     given = ExportOptions.of(options)
-    with _tensorflow():
+    with using_tensorflow():
         from dien_tf.serving import export
 
         return export.export(load(given.run, given.model_file), Path(given.out), given.kernel)
@@ -98,7 +95,7 @@ def predict(**options: Any) -> "Predictions":
     """Scores each row of `input`, a file or a DataFrame, with a `run`, and writes any `out`."""
     frame = options["input"] if _is_frame(options.get("input")) else None
     given = PredictOptions.of(options if frame is None else options | {"input": "DataFrame"})
-    with _tensorflow():
+    with using_tensorflow():
         from dien_tf.workflows import predict
 
         return predict.predict(load(given.run, given.model_file), given, frame)
@@ -124,41 +121,3 @@ def _config(options: dict[str, Any]) -> Config:
         for name in names:
             options[name] = frames.stored(options[name], cache_dir).resolve()
     return Config.from_options(options)
-
-
-@contextlib.contextmanager
-def _tensorflow() -> Iterator[None]:
-    """Restates TensorFlow's errors about the machine, which come with pages of context."""
-    start_tensorflow()
-    from tensorflow import errors
-
-    causes = {
-        errors.ResourceExhaustedError: "out of disk space or memory",
-        errors.PermissionDeniedError: "permission denied",
-        errors.UnauthenticatedError: "the storage refused the credentials",
-        errors.NotFoundError: "not found",
-        **dict.fromkeys(
-            [errors.UnavailableError, errors.AbortedError, errors.CancelledError],
-            "a worker stopped, or storage is out of reach; start every worker again to resume",
-        ),
-    }
-    try:
-        yield
-    except tuple(causes) as error:
-        detail = " ".join((error.message.rpartition("\n\n")[2] or error.message).split())[:300]
-        raise DienError(f"{causes[type(error)]}: {detail}") from error
-
-
-def start_tensorflow() -> None:
-    """Imports TensorFlow quietly, unless TF_CPP_MIN_LOG_LEVEL asks for its messages."""
-    if "tensorflow" in sys.modules or os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
-        return
-    # Some lines are written before TensorFlow reads its own log level.
-    stderr = os.dup(2)
-    try:
-        with open(os.devnull, "wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        importlib.import_module("tensorflow").get_logger().setLevel("ERROR")
-    finally:
-        os.dup2(stderr, 2)
-        os.close(stderr)

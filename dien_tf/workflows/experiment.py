@@ -15,7 +15,6 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-import dien_tf
 from dien_tf import models
 from dien_tf.config import Config, Recipe
 from dien_tf.core import files, stored
@@ -33,6 +32,7 @@ from dien_tf.reporting.summary import aligned
 from dien_tf.training.carry_over import carry_over, check_same_network
 from dien_tf.training.checkpoint import Position
 from dien_tf.training.loop import Trainer
+from dien_tf.version import __version__
 from dien_tf.workflows import runs, score_files
 
 _DATA_FACTS = (
@@ -218,7 +218,7 @@ class _Experiment:
 
 def _versions() -> dict[str, str]:
     return {
-        "dien_tf": dien_tf.__version__,
+        "dien_tf": __version__,
         "code": stored.code_digest(),
         "python": platform.python_version(),
         "tensorflow": tf.__version__,

@@ -13,9 +13,9 @@ from typing import Any
 import joblib
 import tensorflow as tf
 
-import dien_tf
 from dien_tf import models
 from dien_tf.config import Config, TableOptions
+from dien_tf.core.runtime import using_tensorflow
 from dien_tf.data.prepare.cache import slug
 from dien_tf.errors import DienError, InvalidOption
 from dien_tf.reporting import published
@@ -104,7 +104,8 @@ def _run(job: dict[str, Any], directory: Path, threads: int) -> str:
     os.chdir(directory)
     if threads:
         os.environ["TF_NUM_INTRAOP_THREADS"] = str(threads)
-    run = dien_tf.run(**job)
+    with using_tensorflow():
+        run = experiment.run(Config.from_options(job))
     return (
         f"{job['model']}, seed {job['seed']}: validation AUC {run.metrics['validation']['auc']:.4f}"
     )

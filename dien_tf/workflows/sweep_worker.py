@@ -4,14 +4,14 @@ import os
 import threading
 import time
 
-from dien_tf import api
+from dien_tf.core import runtime
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 
 
 def start(parent_id: int) -> None:
     threading.Thread(target=_end_with_parent, args=(parent_id,), daemon=True).start()
-    api.start_tensorflow()
+    runtime.start_tensorflow()
 
 
 def _end_with_parent(parent_id: int) -> None:
