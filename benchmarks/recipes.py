@@ -53,11 +53,12 @@ def compare(study: str, seeds: int, **data: Any) -> None:
     print(f"| | Validation AUC | Test AUC | minus {table.reference} | Training, s |")
     print("|---" * 5 + "|")
     for row in table.frame.itertuples():
-        results = [run.metrics for run in runs[row.Index]]
-        validation = statistics.mean(each["validation"]["auc"] for each in results)
-        seconds = statistics.median(each["train_seconds"] for each in results)
+        results = [run.results for run in runs[row.Index]]
+        validation = statistics.mean(each.validation.auc for each in results)
+        seconds = statistics.median(each.train_seconds for each in results)
         gap = f"{row.difference:+.4f} ({row.low:+.4f}, {row.high:+.4f})"
-        gap *= row.Index != table.reference
+        if row.Index == table.reference:
+            gap = ""
         test = f"{row.mean:.4f} ± {row.std:.4f}"
         print(f"| {row.Index} | {validation:.4f} | {test} | {gap} | {seconds:.0f} |")
 

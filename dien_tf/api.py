@@ -51,7 +51,7 @@ def describe(data: "Prepared") -> str:
     return aligned(describe.describe(data))
 
 
-def table(**options: Any) -> "Table":
+def table(**options: Any) -> "Table[Run]":
     """Runs each of `models` with `seeds` seeds, and writes the paper's tables. It resumes."""
     options.setdefault("models", options.get("model"))
     sweep_options = TableOptions.take(options)

@@ -1,5 +1,6 @@
 import contextlib
 import copy
+import dataclasses
 import os
 import signal
 import subprocess
@@ -135,11 +136,14 @@ def test_intervals_match_a_plain_bootstrap_of_users():
         ({"protocol": "authors"}, 35_598, "not like for like: its figures are for other data"),
     ],
 )
-def test_only_the_authors_protocol_on_their_data_is_like_for_like(options, users, verdict):
-    results = {
-        "config": Config.from_options(options).as_options(),
-        "data": {"users": users, "has_times": True},
-    }
+def test_only_the_authors_protocol_on_their_data_is_like_for_like(
+    small_run, options, users, verdict
+):
+    results = dataclasses.replace(
+        small_run.results,
+        config=Config.from_options(options).as_options(),
+        data=dataclasses.replace(small_run.results.data, users=users),
+    )
     assert published.comparability(results).startswith(verdict)
 
 

@@ -14,6 +14,7 @@ from tensorboard.plugins.hparams import api as hparams
 from tensorboard.plugins.image import metadata as image_metadata
 
 from dien_tf.data.store.manifest import Prepared
+from dien_tf.evaluation.results import Results
 from dien_tf.features.fields import UNKNOWN
 from dien_tf.models import Model
 from dien_tf.reporting import figures
@@ -25,7 +26,8 @@ class Board:
     """With no folder, as on any worker but the chief, it writes nothing."""
 
     def __init__(self, folder: Path | None, profile: bool = False) -> None:
-        self.folder, self._wants_profile = folder, profile and folder is not None
+        self.folder = folder
+        self._wants_profile = profile and folder is not None
         if folder:
             self.writer = tf.summary.create_file_writer(str(folder), max_queue=1000)
         else:
@@ -38,36 +40,34 @@ class Board:
 
     @contextlib.contextmanager
     def profiling_once(self) -> Iterator[None]:
-        wanted, self._wants_profile = self._wants_profile, False
-        with (
-            tf.profiler.experimental.Profile(str(self.folder))
-            if wanted
-            else contextlib.nullcontext()
-        ):
+        """Profiles the block the first time, if a profile was asked for."""
+        if not self._wants_profile:
+            yield
+            return
+        self._wants_profile = False
+        with tf.profiler.experimental.Profile(str(self.folder)):
             yield
 
-    def results(self, results: dict[str, Any], options: dict[str, Any]) -> None:
+    def results(self, results: Results, options: dict[str, Any]) -> None:
         """The test's metrics, and the options for the HParams dashboard."""
-        step = results["steps"]
-        self.scalars({f"test/{n}": results["test"][n] for n in ("auc", "gauc", "log_loss")}, step)
-        with self.writer.as_default(step):
-            plain = {
-                n: v if isinstance(v, int | float) else str(v)
-                for n, v in options.items()
-                if v is not None
-            }
-            hparams.hparams(plain)
+        test = results.test
+        scalars = {"test/auc": test.auc, "test/gauc": test.gauc, "test/log_loss": test.log_loss}
+        self.scalars(scalars, results.steps)
+        numbers_and_text = {
+            name: value if isinstance(value, int | float) else str(value)
+            for name, value in options.items()
+            if value is not None
+        }
+        with self.writer.as_default(results.steps):
+            hparams.hparams(numbers_and_text)
 
     def figures(self, rows: pd.DataFrame, step: int) -> None:
+        width = height = b"0"  # the dashboard reads the real size from the PNG
         with self.writer.as_default(step):
             for name, figure in figures.of_test_rows(rows).items():
                 about = image_metadata.create_summary_metadata(name, "").SerializeToString()
-                image = [
-                    b"0",
-                    b"0",
-                    figures.png(figure),
-                ]  # the dashboard reads the size from the PNG
-                tf.summary.write(f"test/{name}", tf.constant(image), metadata=about)
+                image = tf.constant([width, height, figures.png(figure)])
+                tf.summary.write(f"test/{name}", image, metadata=about)
 
     def embeddings(self, model: Model, data: Prepared) -> None:
         """The most popular items, for the projector."""

@@ -3,7 +3,8 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-from dien_tf.config import PROTOCOLS, Config
+from dien_tf.config import PROTOCOLS, Config, Recipe
+from dien_tf.evaluation.results import Results
 
 
 class Published(NamedTuple):
@@ -11,7 +12,9 @@ class Published(NamedTuple):
     std: float | None = None
 
     def __str__(self) -> str:
-        return f"{self.mean:.4f}" + (f" ± {self.std:.5f}" if self.std else "")
+        if self.std is None:
+            return f"{self.mean:.4f}"
+        return f"{self.mean:.4f} ± {self.std:.5f}"
 
 
 _COLUMNS = ("electronics", "books", "industrial")
@@ -47,31 +50,54 @@ TABLES = {
     "time": {"Table 3: the models under a time split": [*_PUBLIC, "augru", "dien"]},
 }
 TABLES["given"] = TABLES["users"]
-_USERS = {192_403: "electronics", 603_668: "books"}
+_DATASET_BY_USERS = {192_403: "electronics", 603_668: "books"}
 
 
-def dataset_of(results: dict[str, Any]) -> str | None:
+def models_for(split: str) -> set[str]:
+    """The models in the paper's tables for this way of splitting the data."""
+    return {model for listed in TABLES[split].values() for model in listed}
+
+
+def dataset_of(results: Results) -> str | None:
     """The paper's data set that a run used. The authors' files are known by their users."""
-    data = results["data"]
-    return data["name"] if data["name"] in _USERS.values() else _USERS.get(data["users"])
+    if results.data.name in _DATASET_BY_USERS.values():
+        return results.data.name
+    return _DATASET_BY_USERS.get(results.data.users)
 
 
-def columns_for(results: dict[str, Any]) -> list[str]:
-    if results["config"]["split"] == "time":
+def columns_for(results: Results) -> list[str]:
+    """The paper's data sets whose figures are shown beside a run's."""
+    if results.config["split"] == "time":
         return ["industrial"]
-    return [own] if (own := dataset_of(results)) else list(_USERS.values())
+    if dataset := dataset_of(results):
+        return [dataset]
+    return list(_DATASET_BY_USERS.values())
 
 
-def comparability(results: dict[str, Any]) -> str:
-    if results["config"]["split"] != "users" or results["data"]["users"] not in _USERS:
+def comparability(results: Results) -> str:
+    """Says whether a run's AUC can be compared with the paper's, and if not, why."""
+    if results.config["split"] != "users" or results.data.users not in _DATASET_BY_USERS:
         return "not like for like: its figures are for other data"
+    if differing := _differences_from_authors(results):
+        return f"not like for like in {', '.join(differing[:4])}; use --protocol=authors"
+    return "like for like (--protocol=authors)"
+
+
+def _differences_from_authors(results: Results) -> list[str]:
     authors = Config.from_options({"protocol": "authors"})
     wanted = dataclasses.asdict(authors.recipe) | PROTOCOLS["authors"] | {"history_days": None}
     ignored = {"model", "seed", "preset"}
-    ignored |= set() if results["data"]["has_times"] else {"ties"}
-    given = {name: tuple(v) if isinstance(v, list) else v for name, v in results["config"].items()}
-    if differing := [
-        name for name in wanted if name not in ignored and given[name] != wanted[name]
-    ]:
-        return f"not like for like in {', '.join(differing[:4])}; use --protocol=authors"
-    return "like for like (--protocol=authors)"
+    if not results.data.has_times:
+        ignored.add("ties")
+    # An option that an earlier release lacked had its default value.
+    given = dataclasses.asdict(Recipe()) | results.config
+    return [
+        name
+        for name, value in wanted.items()
+        if name not in ignored and _lists_as_tuples(given[name]) != value
+    ]
+
+
+def _lists_as_tuples(value: Any) -> Any:
+    """A tuple comes back from JSON as a list."""
+    return tuple(value) if isinstance(value, list) else value

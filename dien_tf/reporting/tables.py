@@ -4,19 +4,35 @@ import math
 import re
 import textwrap
 from pathlib import Path
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from dien_tf.core import files
 from dien_tf.evaluation import intervals
+from dien_tf.evaluation.results import Results
 from dien_tf.reporting import figures, published, summary
 from dien_tf.reporting.flags import differing_flags
-from dien_tf.workflows.runs import Run
 
 
-class Table:
+class ScoredRun(Protocol):
+    """What a table needs of a run."""
+
+    results: Results
+
+    @property
+    def predictions(self) -> pd.DataFrame: ...
+
+    def test_scores(self) -> NDArray[np.float32]: ...
+
+
+RunT = TypeVar("RunT", bound=ScoredRun)
+
+
+class Table(Generic[RunT]):
     """The same test rows, scored by every run.
 
     Attributes:
@@ -26,27 +42,36 @@ class Table:
         options: The preset and every option that differs from it, as flags.
     """
 
-    def __init__(self, folder: Path, runs: dict[str, list[Run]]) -> None:
+    def __init__(self, folder: Path, runs: dict[str, list[RunT]]) -> None:
         self.folder, self.runs = folder, runs
         self.reference = "dien" if "dien" in runs else list(runs)[-1]
-        self._results = runs[self.reference][0].metrics
-        configs = [run.metrics["config"] for each in runs.values() for run in each]
-        self.options = differing_flags(configs)
-        audit = self._results["audit"]
-        self._best_rule = audit["best_rule_auc"] if audit else math.nan
-        self._papers = published.columns_for(self._results)
-        aucs = pd.DataFrame({m: [r.metrics["test"]["auc"] for r in runs[m]] for m in runs})
-        rows = runs[self.reference][0].predictions
-        scores = {name: [run.test_scores() for run in each] for name, each in runs.items()}
-        bounds = intervals.paired_differences(
-            rows["label"], pd.factorize(rows["user"])[0], scores, self.reference
+        self._results = runs[self.reference][0].results
+        self.options = differing_flags(
+            [run.results.config for each in runs.values() for run in each]
         )
-        self.frame = pd.DataFrame({"mean": aucs.mean(), "std": aucs.std(), "runs": len(aucs)})
-        self.frame["difference"] = aucs.mean() - aucs[self.reference].mean()
-        self.frame[["low", "high"]] = np.array(list(bounds.values()))
+        audit = self._results.audit
+        self._best_rule = audit.best_rule_auc if audit else math.nan
+        self._papers = published.columns_for(self._results)
+        self.frame = self._compare()
+
+    def _compare(self) -> pd.DataFrame:
+        runs = self.runs
+        aucs = pd.DataFrame(
+            {model: [run.results.test.auc for run in runs[model]] for model in runs}
+        )
+        frame = pd.DataFrame({"mean": aucs.mean(), "std": aucs.std(), "runs": len(aucs)})
+        frame["difference"] = aucs.mean() - aucs[self.reference].mean()
+
+        rows = runs[self.reference][0].predictions
+        users, _ = pd.factorize(rows["user"])
+        scores = {model: [run.test_scores() for run in runs[model]] for model in runs}
+        bounds = intervals.paired_differences(rows["label"], users, scores, self.reference)
+        frame[["low", "high"]] = np.array(list(bounds.values()))
+
         for dataset in self._papers:
             found = [published.FIGURES.get((dataset, model)) for model in runs]
-            self.frame[f"paper_{dataset}"] = [figure and figure.mean for figure in found]
+            frame[f"paper_{dataset}"] = [figure.mean if figure else None for figure in found]
+        return frame
 
     def __str__(self) -> str:
         return f"{self.markdown()}\nSaved in {self.folder} as table.md, .csv, .tex and .png"
@@ -86,7 +111,7 @@ class Table:
         return "\n".join(lines) + "\n"
 
     def _figure(self) -> Figure:
-        title = f"{self._results['data']['name']}, preset {self._results['config']['preset']}"
+        title = f"{self._results.data.name}, preset {self._results.config['preset']}"
         figure = figures.of_table(self.frame, title, self._best_rule)
         lines = textwrap.wrap(self.options, width=95, break_on_hyphens=False)
         figure.supxlabel("\n".join(lines), fontsize=8, family="monospace", parse_math=False)
@@ -95,7 +120,7 @@ class Table:
 
     def _sections(self) -> dict[str, list[list[str]]]:
         """A model that is in none of the paper's tables joins each of them."""
-        layout = published.TABLES[self._results["config"]["split"]]
+        layout = published.TABLES[self._results.config["split"]]
         others = [m for m in self.runs if not any(m in listed for listed in layout.values())]
         sections = {
             t: [m for m in listed if m in self.runs] + others for t, listed in layout.items()
@@ -113,14 +138,14 @@ class Table:
         return [model, auc, gap if model != self.reference else "", *map(str, papers)]
 
     def _notes(self) -> list[str]:
-        results, audit = self._results, self._results["audit"]
+        results, audit = self._results, self._results.audit
         notes = [
-            f"{summary.data_line(results)}. Fingerprint {results['data']['fingerprint']}.",
-            f"Preset {results['config']['preset']}: mean ± std of {len(self.runs[self.reference])} "
-            f"seed(s) on {results['test']['rows']:,} test rows. The intervals resample test users.",
+            f"{summary.data_line(results)}. Fingerprint {results.data.fingerprint}.",
+            f"Preset {results.config['preset']}: mean ± std of {len(self.runs[self.reference])} "
+            f"seed(s) on {results.test.rows:,} test rows. The intervals resample test users.",
             f"Against the paper: {published.comparability(results)}.",
             *(f"{name.capitalize()}: {text}." for name, text in summary.audit_lines(audit).items()),
-            *(f"Warning: {text}." for text in results["warnings"]),
+            *(f"Warning: {text}." for text in results.warnings),
         ]
         if beaten := self.frame.index[self.frame["mean"] <= self._best_rule].tolist():
             notes.append(f"Warning: the rule with no model beats {', '.join(beaten)}.")

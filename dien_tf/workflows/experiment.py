@@ -8,9 +8,9 @@ import logging
 import platform
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import keras
+import msgspec
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
@@ -25,6 +25,7 @@ from dien_tf.data.store.manifest import Prepared
 from dien_tf.errors import DienError, InvalidOption
 from dien_tf.evaluation import audit, calibration, held_out
 from dien_tf.evaluation.calibration import Calibration
+from dien_tf.evaluation.results import Audit, DataFacts, Metrics, Results, Validation
 from dien_tf.ops.choice import choose_kernel
 from dien_tf.reporting import describe
 from dien_tf.reporting.board import Board
@@ -35,21 +36,6 @@ from dien_tf.training.loop import Trainer
 from dien_tf.version import __version__
 from dien_tf.workflows import runs, score_files
 
-_DATA_FACTS = (
-    "name",
-    "fingerprint",
-    "users",
-    "items",
-    "events",
-    "dropped",
-    "joined_clicks",
-    "starts_shown",
-    "has_times",
-    "ready_histories",
-    "understood",
-    "sampled_negatives",
-    "best_auc",
-)
 _log = logging.getLogger(__name__)
 
 
@@ -90,7 +76,7 @@ def run(config: Config) -> runs.Run:
         board = stack.enter_context(contextlib.closing(Board(logs, config.execution.profile)))
         stack.enter_context(records.reading(data))
         results = _Experiment(config, data, cluster, folder, board).complete(earlier, refit_data)
-    return runs.Run(folder, model_file, results)
+    return runs.Run(folder, model_file, dataclasses.asdict(results))
 
 
 def prepare_for_training(config: Config, earlier: Prepared | None = None) -> Prepared:
@@ -109,7 +95,7 @@ class _Experiment:
     board: Board
     warnings: list[str] = dataclasses.field(default_factory=list)
 
-    def complete(self, earlier: runs.Run | None, refit_data: Prepared | None) -> dict[str, Any]:
+    def complete(self, earlier: runs.Run | None, refit_data: Prepared | None) -> Results:
         data, folder = self.data, self.folder
         model = self._model(self.config.recipe, data)
         if earlier:
@@ -123,12 +109,8 @@ class _Experiment:
 
         labels, logits = trainer.scorer.score("test")
         scores = model.calibration.probabilities(logits)
-        results = self._results(position, labels, scores)
-        uncalibrated = Calibration().probabilities(logits)
-        results["test"]["mean_score_before_calibration"] = float(uncalibrated.mean(dtype=float))
-        with self._optional("the audit"):
-            results["audit"] = audit.report(data, scores)
-            self.warnings += results["audit"].pop("warnings")
+        test = self._test_metrics(labels, logits, scores)
+        results = self._results(position, test, self._audit(scores))
 
         if refit_data:
             model, data = self._refit(model, refit_data), refit_data
@@ -137,7 +119,9 @@ class _Experiment:
             score_files.write(
                 folder / runs.PREDICTIONS, held_out.scored_rows(self.data, "test", scores)
             )
-            runs.finish(folder, model, data, results)
+            # Drawing may have added warnings.
+            results = dataclasses.replace(results, warnings=list(self.warnings))
+            results = runs.finish(folder, model, data, results)
         self.cluster.sum(np.zeros(1))  # a worker that left early would look like a failure
         return results
 
@@ -152,7 +136,7 @@ class _Experiment:
 
     def _draw(
         self,
-        results: dict[str, Any],
+        results: Results,
         scores: NDArray[np.float32],
         model: models.Model,
         data: Prepared,
@@ -162,7 +146,7 @@ class _Experiment:
             self.board.results(results, options)
         with self._optional("TensorBoard's figures"):
             rows = audit.evidence(self.data).rows
-            self.board.figures(rows.assign(score=scores[: len(rows)]), results["steps"])
+            self.board.figures(rows.assign(score=scores[: len(rows)]), results.steps)
         with self._optional("TensorBoard's projector"):
             self.board.embeddings(model, data)
 
@@ -189,31 +173,43 @@ class _Experiment:
                 )
         return model
 
-    def _results(
-        self, position: Position, labels: NDArray[np.int8], scores: NDArray[np.float32]
-    ) -> dict[str, Any]:
-        manifest, kernel = self.data.manifest, choose_kernel(self.config.execution.kernel)
+    def _test_metrics(
+        self, labels: NDArray[np.int8], logits: NDArray[np.float32], scores: NDArray[np.float32]
+    ) -> Metrics:
         self.warnings += held_out.size_warnings(self.data)
-        return {
-            "test": held_out.summarize(self.data, "test", labels, scores),
-            "validation": {
-                "auc": position.best_auc,
-                "step": position.best_step,
-                "rows": manifest.total("validation"),
-            },
-            "metrics_before_refit": self.config.retraining.refit,
-            "audit": None,
-            "warnings": self.warnings,
-            "kernel": kernel.kernel,
-            "kernel_reason": kernel.reason,
-            "replicas": self.cluster.strategy.num_replicas_in_sync,
-            "steps": position.step,
-            "train_seconds": position.seconds,
-            "train_rows_per_second": position.rows / position.seconds,
-            "data": {name: getattr(manifest, name) for name in _DATA_FACTS},
-            "config": self.config.as_options() | manifest.protocol,
-            "versions": _versions(),
-        }
+        found = held_out.summarize(self.data, "test", labels, scores)
+        uncalibrated = Calibration().probabilities(logits)
+        found["mean_score_before_calibration"] = float(uncalibrated.mean(dtype=float))
+        return msgspec.convert(found, Metrics)
+
+    def _audit(self, scores: NDArray[np.float32]) -> Audit | None:
+        found = None
+        with self._optional("the audit"):
+            report = audit.report(self.data, scores)
+            self.warnings += report.pop("warnings")
+            found = msgspec.convert(report, Audit)
+        return found
+
+    def _results(self, position: Position, test: Metrics, audited: Audit | None) -> Results:
+        manifest, kernel = self.data.manifest, choose_kernel(self.config.execution.kernel)
+        return Results(
+            test=test,
+            validation=Validation(
+                auc=position.best_auc, step=position.best_step, rows=manifest.total("validation")
+            ),
+            metrics_before_refit=self.config.retraining.refit,
+            audit=audited,
+            warnings=list(self.warnings),
+            kernel=kernel.kernel,
+            kernel_reason=kernel.reason,
+            replicas=self.cluster.strategy.num_replicas_in_sync,
+            steps=position.step,
+            train_seconds=position.seconds,
+            train_rows_per_second=position.rows / position.seconds,
+            data=msgspec.convert(manifest, DataFacts, from_attributes=True),
+            config=self.config.as_options() | manifest.protocol,
+            versions=_versions(),
+        )
 
 
 def _versions() -> dict[str, str]:

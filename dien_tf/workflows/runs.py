@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import msgspec
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -24,6 +25,7 @@ from dien_tf.data.store.manifest import MANIFEST, Manifest, Prepared
 from dien_tf.data.store.remote import is_prepared
 from dien_tf.errors import DienError
 from dien_tf.evaluation.calibration import Calibration
+from dien_tf.evaluation.results import Results
 from dien_tf.reporting.summary import run_summary
 from dien_tf.serving.scorer import Scorer
 from dien_tf.workflows import score_files
@@ -45,7 +47,9 @@ class Run:
 
     Attributes:
         folder: Where it is.
-        metrics: Its `results.json`, for example `metrics["test"]["auc"]`.
+        results: What it found, for example `results.test.auc`.
+        metrics: The same as a dict, as in `results.json`: `metrics["test"]["auc"]`.
+        recipe: The options of its model and training.
     """
 
     def __init__(
@@ -59,8 +63,9 @@ class Run:
             raise DienError(f"{self.folder} is not a finished run: it has no {RESULTS}")
         self.metrics = metrics or stored.read_versioned(self.folder / RESULTS, FORMAT_VERSION)[1]
         try:
-            self.recipe = Recipe.take(dict(self.metrics["config"]))
-        except (KeyError, TypeError, ValueError) as error:
+            self.results = msgspec.convert(self.metrics, Results)
+            self.recipe = Recipe.take(dict(self.results.config))
+        except (msgspec.ValidationError, TypeError, ValueError) as error:
             raise stored.damaged(self.folder / RESULTS, error) from error
 
     def __fspath__(self) -> str:
@@ -68,7 +73,7 @@ class Run:
         return str(self.folder)
 
     def __str__(self) -> str:
-        return run_summary(self.metrics, self.folder)
+        return run_summary(self.results, self.folder)
 
     @functools.cached_property
     def predictions(self) -> pd.DataFrame:
@@ -87,12 +92,12 @@ class Run:
     @property
     def calibration(self) -> Calibration:
         """What turns the saved model's logits into its scores."""
-        if CALIBRATION not in self.metrics.get("checksums", {}):  # format version 1
+        if CALIBRATION not in self.results.checksums:  # format version 1
             return Calibration()
         return Calibration(**stored.read_versioned(self._file(CALIBRATION), FORMAT_VERSION)[1])
 
     def _file(self, name: str) -> Path:
-        return stored.verified(self.folder, name, self.metrics.get("checksums", {}))
+        return stored.verified(self.folder, name, self.results.checksums)
 
     def load_model(self, kernel: str = "auto") -> models.Model:
         # Opening a run never runs code that the folder names.
@@ -196,15 +201,15 @@ def check_same(folder: Path, wanted: dict[str, Any]) -> None:
         )
     if not (folder / RESULTS).exists():
         return
-    if Run(folder).metrics["versions"].get("code") != stored.code_digest():
+    if Run(folder).results.versions.get("code") != stored.code_digest():
         raise DienError(
             f"{folder} was finished by other code, so its results may not be this code's; "
             "choose another --out to train again, or open it with dien_tf.load"
         )
 
 
-def finish(folder: Path, model: models.Model, data: Prepared, results: dict[str, Any]) -> None:
-    """Saves the model beside the predictions, and adds their checksums to `results`."""
+def finish(folder: Path, model: models.Model, data: Prepared, results: Results) -> Results:
+    """Saves the model beside the predictions, and returns `results` with their checksums."""
     with files.atomic(folder / WEIGHTS) as draft:
         model.save_weights(draft)
     write_json(folder / CALIBRATION, model.calibration._asdict())
@@ -212,10 +217,12 @@ def finish(folder: Path, model: models.Model, data: Prepared, results: dict[str,
         with files.atomic(folder / DATA / path.name) as draft:
             shutil.copyfile(path, draft)
     names = (WEIGHTS, CALIBRATION, PREDICTIONS, f"{DATA}/{MANIFEST}")
-    results["checksums"] = {name: stored.checksum(folder / name) for name in names}
-    write_json(folder / RESULTS, results)
+    checksums = {name: stored.checksum(folder / name) for name in names}
+    results = dataclasses.replace(results, checksums=checksums)
+    write_json(folder / RESULTS, dataclasses.asdict(results))
     for name in (CHECKPOINT, REFIT_CHECKPOINT):
         (folder / name).unlink(missing_ok=True)
+    return results
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

@@ -25,7 +25,7 @@ from dien_tf.workflows import experiment, runs, sweep_worker
 _log = logging.getLogger(__name__)
 
 
-def table(config: Config, options: TableOptions) -> Table:
+def table(config: Config, options: TableOptions) -> Table[runs.Run]:
     for name in options.models:
         models.find(name, config.execution.model_file)
     if config.retraining != type(config.retraining)():
@@ -106,6 +106,4 @@ def _run(job: dict[str, Any], directory: Path, threads: int) -> str:
         os.environ["TF_NUM_INTRAOP_THREADS"] = str(threads)
     with using_tensorflow():
         run = experiment.run(Config.from_options(job))
-    return (
-        f"{job['model']}, seed {job['seed']}: validation AUC {run.metrics['validation']['auc']:.4f}"
-    )
+    return f"{job['model']}, seed {job['seed']}: validation AUC {run.results.validation.auc:.4f}"
