@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import dien_tf
 from dien_tf.config import Config
-from dien_tf.workflows import runs
+from dien_tf.workflows import claims
 from tests.support import assert_close, examples
 
 DAY = 86_400
@@ -101,9 +101,9 @@ def test_a_field_reaches_shards_model_and_export(folder):
 
 def test_another_kind_of_field_is_another_run(folder):
     config = Config.from_options({})
-    before = runs.identity(config, dien_tf.prepare(dataset=folder / "shop.toml").manifest)
+    before = claims.identity(config, dien_tf.prepare(dataset=folder / "shop.toml").manifest)
     (folder / "shop.toml").write_text(SPEC.replace("buckets = 4", "buckets = 8"))
-    assert runs.identity(config, dien_tf.prepare(dataset=folder / "shop.toml").manifest) != before
+    assert claims.identity(config, dien_tf.prepare(dataset=folder / "shop.toml").manifest) != before
 
 
 def test_a_behaviour_log_that_holds_the_target_does_not_put_it_in_its_history(folder):

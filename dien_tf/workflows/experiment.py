@@ -34,13 +34,13 @@ from dien_tf.training.carry_over import carry_over, check_same_network
 from dien_tf.training.checkpoint import Position
 from dien_tf.training.loop import Trainer
 from dien_tf.version import __version__
-from dien_tf.workflows import runs, score_files
+from dien_tf.workflows import claims, run_folder, runs, score_files
 
 _log = logging.getLogger(__name__)
 
 
 def run(config: Config) -> runs.Run:
-    config = runs.as_started(config)
+    config = claims.as_started(config)
     model_file = config.execution.model_file
     models.find(config.recipe.model, model_file)
     if files.is_remote(config.execution.out):
@@ -59,20 +59,20 @@ def run(config: Config) -> runs.Run:
         refit_data = prepare(config.source, config.protocol, data, refit=True)
     _log.info("Kernel: %s (%s), on %s", *choose_kernel(config.execution.kernel), cluster)
 
-    digest = runs.digest(config, data.manifest)
+    digest = claims.digest(config, data.manifest)
     if cluster.sum(np.array(cluster.text_from_chief(digest) != digest)):
         raise DienError("the workers were given different data, options or code")
-    folder = Path(config.execution.out or runs.default_folder(config, data.manifest))
+    folder = Path(config.execution.out or claims.default_folder(config, data.manifest))
     with contextlib.ExitStack() as stack:
         if cluster.is_chief:
-            stack.enter_context(runs.claimed(folder, runs.identity(config, data.manifest)))
-        finished = cluster.is_chief and (folder / runs.RESULTS).exists()
+            stack.enter_context(claims.claimed(folder, claims.identity(config, data.manifest)))
+        finished = cluster.is_chief and (folder / run_folder.RESULTS).exists()
         if text := cluster.text_from_chief(
             json.dumps(runs.Run(folder).metrics) if finished else ""
         ):
             _log.info("%s is already finished", folder)
             return runs.Run(folder, model_file, json.loads(text))
-        logs = folder / runs.TENSORBOARD if cluster.is_chief else None
+        logs = folder / run_folder.TENSORBOARD if cluster.is_chief else None
         board = stack.enter_context(contextlib.closing(Board(logs, config.execution.profile)))
         stack.enter_context(records.reading(data))
         results = _Experiment(config, data, cluster, folder, board).complete(earlier, refit_data)
@@ -100,7 +100,7 @@ class _Experiment:
         model = self._model(self.config.recipe, data)
         if earlier:
             carry_over(earlier.load_model("tf"), earlier.data, model, data)
-        trainer = Trainer(model, data, self.cluster, folder / runs.CHECKPOINT)
+        trainer = Trainer(model, data, self.cluster, folder / run_folder.CHECKPOINT)
         position = trainer.train(self.board)
         if trainer.checkpoint.from_other_code:
             self.warnings.append("training began with other code, and was resumed with this")
@@ -117,11 +117,11 @@ class _Experiment:
         if self.cluster.is_chief:
             self._draw(results, scores, model, data)
             score_files.write(
-                folder / runs.PREDICTIONS, held_out.scored_rows(self.data, "test", scores)
+                folder / run_folder.PREDICTIONS, held_out.scored_rows(self.data, "test", scores)
             )
             # Drawing may have added warnings.
             results = dataclasses.replace(results, warnings=list(self.warnings))
-            results = runs.finish(folder, model, data, results)
+            results = run_folder.finish(folder, model, data, results)
         self.cluster.sum(np.zeros(1))  # a worker that left early would look like a failure
         return results
 
@@ -161,7 +161,7 @@ class _Experiment:
         model = self._model(tested.recipe.for_refit(), data)
         carry_over(tested, self.data, model, data)
         with records.reading(data):
-            trainer = Trainer(model, data, self.cluster, self.folder / runs.REFIT_CHECKPOINT)
+            trainer = Trainer(model, data, self.cluster, self.folder / run_folder.REFIT_CHECKPOINT)
             trainer.train(Board(None))
             if not data.manifest.sampled_negatives:
                 # No unseen rows are left. Seen ones still give the mean, but would hide

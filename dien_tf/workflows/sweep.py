@@ -20,7 +20,7 @@ from dien_tf.data.prepare.cache import slug
 from dien_tf.errors import DienError, InvalidOption
 from dien_tf.reporting import published
 from dien_tf.reporting.tables import Table
-from dien_tf.workflows import experiment, runs, sweep_worker
+from dien_tf.workflows import claims, experiment, run_folder, runs, sweep_worker
 
 _log = logging.getLogger(__name__)
 
@@ -43,9 +43,9 @@ def table(config: Config, options: TableOptions) -> Table[runs.Run]:
         config, recipe=dataclasses.replace(config.recipe, model="dien", seed=0)
     )
     default = f"table-{slug(data.manifest.name)}-{config.shortcuts.preset}"
-    digest = runs.digest(shared, data.manifest)[:6]
+    digest = claims.digest(shared, data.manifest)[:6]
     folder = Path(config.execution.out or Path("runs", f"{default}-{digest}"))
-    with runs.claimed(folder, runs.identity(shared, data.manifest)):
+    with claims.claimed(folder, claims.identity(shared, data.manifest)):
         jobs: list[dict[str, Any]] = [
             config.as_options()
             | {"model": name, "seed": seed, "out": folder / f"{name}-seed{seed}"}
@@ -54,8 +54,10 @@ def table(config: Config, options: TableOptions) -> Table[runs.Run]:
         ]
         unfinished = []
         for job in jobs:
-            if (job["out"] / runs.RESULTS).exists():
-                runs.check_same(job["out"], runs.identity(Config.from_options(job), data.manifest))
+            if (job["out"] / run_folder.RESULTS).exists():
+                claims.check_same(
+                    job["out"], claims.identity(Config.from_options(job), data.manifest)
+                )
             else:
                 unfinished.append(job)
         _run_all(unfinished, options.jobs)
