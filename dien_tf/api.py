@@ -11,8 +11,8 @@ from dien_tf.core.runtime import using_tensorflow
 
 if TYPE_CHECKING:
     from dien_tf.data.store.manifest import Prepared
+    from dien_tf.reporting.explanation import Explanation
     from dien_tf.reporting.tables import Table
-    from dien_tf.workflows.explain import Explanation
     from dien_tf.workflows.predict import Predictions
     from dien_tf.workflows.runs import Run
 
