@@ -28,13 +28,7 @@ def main(
     """Prints what `call` returns for the flags that were given."""
     fields = [field for group in groups for field in dataclasses.fields(group)]
     for field in fields:
-        choices = field.metadata["choices"]
-        default = list(field.default) if isinstance(field.default, tuple) else field.default
-        default, note = (None, " Required.") if default is REQUIRED else (default, "")
-        text = (f"<{'|'.join(choices)}>: " if choices else "") + field.metadata["help"]
-        # absl's --help lists the flags of the main module, which it knows by this name.
-        _DEFINERS[value_type(field)](field.name, default, text + note, module_name=sys.argv[0])
-
+        _define_flag(field)
     flags.mark_flags_as_required(list(required))
 
     def run(_: object) -> None:
@@ -52,6 +46,19 @@ def main(
         _leave(0)
 
     app.run(run, flags_parser=_parse)
+
+
+def _define_flag(field: dataclasses.Field[Any]) -> None:
+    default, text = field.default, field.metadata["help"]
+    if choices := field.metadata["choices"]:
+        text = f"<{'|'.join(choices)}>: {text}"
+    if default is REQUIRED:
+        default = None
+        text += " Required."
+    elif isinstance(default, tuple):
+        default = list(default)
+    # absl's --help lists the flags of the main module, which it knows by this name.
+    _DEFINERS[value_type(field)](field.name, default, text, module_name=sys.argv[0])
 
 
 def _terminate(number: int, frame: object) -> NoReturn:

@@ -17,7 +17,7 @@ def png(figure: Figure) -> bytes:
 
 
 def _axes(title: str, x: str, y: str) -> Any:
-    figure = Figure((5, 4), subplotpars=None)
+    figure = Figure((5, 4))
     figure.subplots_adjust(left=0.15, bottom=0.17, right=0.97, top=0.92)
     return figure.add_subplot(title=title, xlabel=x, ylabel=y)
 
@@ -38,8 +38,10 @@ def of_test_rows(rows: pd.DataFrame) -> dict[str, Figure]:
 
 def _roc(rows: pd.DataFrame) -> Figure:
     axes = _axes("ROC on test rows", "false positive rate", "true positive rate")
-    by_score = rows.groupby("score")["label"].agg(["sum", "size"])[::-1].cumsum()
-    hits, misses = (np.append(0, n) for n in (by_score["sum"], by_score["size"] - by_score["sum"]))
+    # The rows at or above each score, from the highest score down.
+    above = rows.groupby("score")["label"].agg(["sum", "size"])[::-1].cumsum()
+    hits = np.append(0, above["sum"])
+    misses = np.append(0, above["size"] - above["sum"])
     auc = metrics.auc(rows["label"], rows["score"])
     axes.plot(misses / max(1, misses[-1]), hits / max(1, hits[-1]), label=f"AUC {auc:.4f}")
     axes.axline((0, 0), slope=1, color="grey", linestyle=":")
@@ -49,7 +51,8 @@ def _roc(rows: pd.DataFrame) -> Figure:
 
 def _calibration(rows: pd.DataFrame) -> Figure:
     axes = _axes("Calibration, by tenth of the test rows", "mean score", "share clicked")
-    axes.plot(*metrics.calibration_bins(rows["label"], rows["score"])[:2], marker="o")
+    mean_scores, click_rates, _ = metrics.calibration_bins(rows["label"], rows["score"])
+    axes.plot(mean_scores, click_rates, marker="o")
     axes.axline((0, 0), slope=1, color="grey", linestyle=":")
     return axes.figure
 

@@ -1,7 +1,6 @@
 """Runs of several models and seeds as the paper's tables: Markdown, CSV, LaTeX and a plot."""
 
 import math
-import re
 import textwrap
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from dien_tf.core import files
 from dien_tf.evaluation import intervals
 from dien_tf.evaluation.results import Results
-from dien_tf.reporting import figures, published, summary
+from dien_tf.reporting import figures, markup, published, summary
 from dien_tf.reporting.flags import differing_flags
 
 
@@ -88,27 +87,14 @@ class Table(Generic[RunT]):
                 draft.write_bytes(content)
 
     def markdown(self) -> str:
-        parts = []
-        for title, (header, *rows) in self._sections().items():
-            lines = [
-                "| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows]
-            ]
-            parts.append("\n".join([f"## {title}\n", *lines]))
-        parts.append(f"Options:\n\n    {self.options}")
-        notes = (re.sub(r"([\\`*_<\[|$])", r"\\\1", note) for note in self._notes())
-        return "\n\n".join([*parts, "\n".join(f"- {note}" for note in notes)]) + "\n"
+        tables = [markup.markdown_table(title, rows) for title, rows in self._sections().items()]
+        notes = "\n".join(f"- {markup.markdown_escaped(note)}" for note in self._notes())
+        return "\n\n".join([*tables, f"Options:\n\n    {self.options}", notes]) + "\n"
 
     def latex(self) -> str:
-        lines = [f"% {note}" for note in [f"Options: {self.options}", *self._notes()]]
-        for title, rows in self._sections().items():
-            header, *body = (
-                re.sub("([_%])", r"\\\1", " & ".join(row)).replace("±", r"$\pm$") + r" \\"
-                for row in rows
-            )
-            lines += [r"\begin{table}", rf"\caption{{{title}}}"]
-            lines += [rf"\begin{{tabular}}{{l{'c' * (len(rows[0]) - 1)}}}", r"\hline", header]
-            lines += [r"\hline", *body, r"\hline", r"\end{tabular}", r"\end{table}"]
-        return "\n".join(lines) + "\n"
+        comments = [f"% {note}" for note in [f"Options: {self.options}", *self._notes()]]
+        tables = [markup.latex_table(title, rows) for title, rows in self._sections().items()]
+        return "\n".join([*comments, *tables]) + "\n"
 
     def _figure(self) -> Figure:
         title = f"{self._results.data.name}, preset {self._results.config['preset']}"
@@ -119,23 +105,39 @@ class Table(Generic[RunT]):
         return figure
 
     def _sections(self) -> dict[str, list[list[str]]]:
-        """A model that is in none of the paper's tables joins each of them."""
-        layout = published.TABLES[self._results.config["split"]]
-        others = [m for m in self.runs if not any(m in listed for listed in layout.values())]
-        sections = {
-            t: [m for m in listed if m in self.runs] + others for t, listed in layout.items()
-        }
-        whole = [title for title, models in sections.items() if len(models) == len(self.runs)]
+        """The cells of each table, header first, by its title."""
         header = ["model", "test AUC", f"minus {self.reference} (95% interval)"]
         header += [f"the paper, {dataset.title()}" for dataset in self._papers]
-        return {t: [header, *map(self._row, sections[t])] for t in whole[:1] or sections}
+        return {
+            title: [header, *map(self._row, models)]
+            for title, models in self._models_by_title().items()
+        }
+
+    def _models_by_title(self) -> dict[str, list[str]]:
+        """The paper's tables, or just one of them if it holds every model.
+
+        A model that is in none of the paper's tables joins each of them.
+        """
+        split = self._results.config["split"]
+        others = [model for model in self.runs if model not in published.models_for(split)]
+        tables = {}
+        for title, listed in published.TABLES[split].items():
+            models = [model for model in listed if model in self.runs] + others
+            if len(models) == len(self.runs):
+                return {title: models}
+            tables[title] = models
+        return tables
 
     def _row(self, model: str) -> list[str]:
         row = self.frame.loc[model]
-        auc = f"{row['mean']:.4f}" + (f" ± {row['std']:.4f}" if row["runs"] > 1 else "")
-        gap = f"{row['difference']:+.4f} ({row['low']:+.4f}, {row['high']:+.4f})"
-        papers = (published.FIGURES.get((dataset, model), "") for dataset in self._papers)
-        return [model, auc, gap if model != self.reference else "", *map(str, papers)]
+        auc = f"{row['mean']:.4f}"
+        if row["runs"] > 1:
+            auc += f" ± {row['std']:.4f}"
+        gap = ""
+        if model != self.reference:
+            gap = f"{row['difference']:+.4f} ({row['low']:+.4f}, {row['high']:+.4f})"
+        papers = [str(published.FIGURES.get((dataset, model), "")) for dataset in self._papers]
+        return [model, auc, gap, *papers]
 
     def _notes(self) -> list[str]:
         results, audit = self._results, self._results.audit

@@ -8,6 +8,7 @@ import logging
 import platform
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import keras
 import msgspec
@@ -48,30 +49,25 @@ def run(config: Config) -> runs.Run:
     if config.retraining.refit and remote.is_prepared(config.source.dataset):
         raise InvalidOption("refit needs the raw files, not a prepared folder")
     cluster = Cluster(config.execution)
-    earlier = (
-        runs.Run(config.retraining.init_from, model_file) if config.retraining.init_from else None
-    )
-    if earlier:
+    earlier = None
+    if config.retraining.init_from:
+        earlier = runs.Run(config.retraining.init_from, model_file)
         check_same_network(earlier.recipe, config.recipe)
     data = prepare_for_training(config, earlier.data if earlier else None)
     refit_data = None
-    if config.retraining.refit:  # now, because a live log will have grown by the end of training
+    if config.retraining.refit:
+        # This is prepared now, because a live log will have grown by the end of training.
         refit_data = prepare(config.source, config.protocol, data, refit=True)
     _log.info("Kernel: %s (%s), on %s", *choose_kernel(config.execution.kernel), cluster)
 
-    digest = claims.digest(config, data.manifest)
-    if cluster.sum(np.array(cluster.text_from_chief(digest) != digest)):
-        raise DienError("the workers were given different data, options or code")
+    _check_workers_agree(cluster, claims.digest(config, data.manifest))
     folder = Path(config.execution.out or claims.default_folder(config, data.manifest))
     with contextlib.ExitStack() as stack:
         if cluster.is_chief:
             stack.enter_context(claims.claimed(folder, claims.identity(config, data.manifest)))
-        finished = cluster.is_chief and (folder / run_folder.RESULTS).exists()
-        if text := cluster.text_from_chief(
-            json.dumps(runs.Run(folder).metrics) if finished else ""
-        ):
+        if metrics := _metrics_if_finished(cluster, folder):
             _log.info("%s is already finished", folder)
-            return runs.Run(folder, model_file, json.loads(text))
+            return runs.Run(folder, model_file, metrics)
         logs = folder / run_folder.TENSORBOARD if cluster.is_chief else None
         board = stack.enter_context(contextlib.closing(Board(logs, config.execution.profile)))
         stack.enter_context(records.reading(data))
@@ -86,8 +82,25 @@ def prepare_for_training(config: Config, earlier: Prepared | None = None) -> Pre
     return data
 
 
+def _check_workers_agree(cluster: Cluster, digest: str) -> None:
+    differs_from_chief = cluster.text_from_chief(digest) != digest
+    differing_workers = cluster.sum(np.array(1 if differs_from_chief else 0))
+    if differing_workers > 0:
+        raise DienError("the workers were given different data, options or code")
+
+
+def _metrics_if_finished(cluster: Cluster, folder: Path) -> dict[str, Any] | None:
+    """Only the chief can see the folder, so it tells the other workers."""
+    metrics = None
+    if cluster.is_chief and (folder / run_folder.RESULTS).exists():
+        metrics = runs.Run(folder).metrics
+    return json.loads(cluster.text_from_chief(json.dumps(metrics)))
+
+
 @dataclasses.dataclass
 class _Experiment:
+    """Trains and tests one model in a claimed folder. Every worker runs it; the chief writes."""
+
     config: Config
     data: Prepared
     cluster: Cluster
@@ -122,7 +135,8 @@ class _Experiment:
             # Drawing may have added warnings.
             results = dataclasses.replace(results, warnings=list(self.warnings))
             results = run_folder.finish(folder, model, data, results)
-        self.cluster.sum(np.zeros(1))  # a worker that left early would look like a failure
+        # The workers wait here for the chief, which would take an early exit for a failure.
+        self.cluster.sum(np.zeros(1))
         return results
 
     @contextlib.contextmanager

@@ -18,13 +18,14 @@ def write(path: Path, parts: Iterable[pd.DataFrame]) -> None:
     with files.atomic(path) as draft, draft.open("wb") as file:
         for index, part in enumerate(parts):
             if index == 0:
-                file.write(
-                    _escaped(pd.DataFrame([part.columns], dtype="str"))
-                    .to_csv(header=False, index=False, lineterminator="\n")
-                    .encode()
-                )
+                file.write(_header(part))
             table = pa.Table.from_pandas(_escaped(part), preserve_index=False)
             pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
+
+
+def _header(frame: pd.DataFrame) -> bytes:
+    names = _escaped(pd.DataFrame([frame.columns], dtype="str"))
+    return names.to_csv(header=False, index=False, lineterminator="\n").encode()
 
 
 def _escaped(frame: pd.DataFrame) -> pd.DataFrame:

@@ -14,9 +14,10 @@ import joblib
 import tensorflow as tf
 
 from dien_tf import models
-from dien_tf.config import Config, TableOptions
+from dien_tf.config import Config, Retraining, TableOptions
 from dien_tf.core.runtime import using_tensorflow
 from dien_tf.data.prepare.cache import slug
+from dien_tf.data.store.manifest import Manifest
 from dien_tf.errors import DienError, InvalidOption
 from dien_tf.reporting import published
 from dien_tf.reporting.tables import Table
@@ -28,17 +29,13 @@ _log = logging.getLogger(__name__)
 def table(config: Config, options: TableOptions) -> Table[runs.Run]:
     for name in options.models:
         models.find(name, config.execution.model_file)
-    if config.retraining != type(config.retraining)():
+    if config.retraining != Retraining():
         raise InvalidOption("a table trains every model afresh, without init_from or refit")
     data = experiment.prepare_for_training(config)
-    listed = {
-        m for each in published.TABLES[data.manifest.protocol["split"]].values() for m in each
-    }
-    names = list(dict.fromkeys(options.models)) or [
-        name for name in models.MODELS if name in listed
-    ]
+    names = _model_names(options, data.manifest)
     seeds = range(config.recipe.seed, config.recipe.seed + options.seeds)
 
+    # The table's folder belongs to what its runs share, so more models or seeds can be added.
     shared = dataclasses.replace(
         config, recipe=dataclasses.replace(config.recipe, model="dien", seed=0)
     )
@@ -69,20 +66,28 @@ def table(config: Config, options: TableOptions) -> Table[runs.Run]:
     return result
 
 
+def _model_names(options: TableOptions, manifest: Manifest) -> list[str]:
+    if options.models:
+        return list(dict.fromkeys(options.models))
+    in_paper = published.models_for(manifest.protocol["split"])
+    return [name for name in models.MODELS if name in in_paper]
+
+
 def _run_all(jobs: list[dict[str, Any]], at_once: int | None) -> None:
     if not jobs:
         return
     cores = joblib.cpu_count()
-    at_once = min(len(jobs), at_once or (1 if tf.config.get_visible_devices("GPU") else cores))
+    if at_once is None:
+        at_once = 1 if tf.config.get_visible_devices("GPU") else cores
+    at_once = min(len(jobs), at_once)
+    threads = cores // at_once if at_once > 1 else 0
     _log.info("%d runs to do, %d at a time", len(jobs), at_once)
     started = time.monotonic()
-    # joblib replaces a process whose memory has grown, as TensorFlow's does with each run.
+    # joblib warns when it replaces a process whose memory has grown. With TensorFlow that happens
+    # after most runs, and loses nothing.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
     # joblib keeps its processes for later calls, and they would not follow a change of directory.
-    tasks = (
-        joblib.delayed(_run)(job, Path.cwd(), cores // at_once if at_once > 1 else 0)
-        for job in jobs
-    )
+    tasks = (joblib.delayed(_run)(job, Path.cwd(), threads) for job in jobs)
     try:
         results = joblib.Parallel(
             at_once,
@@ -103,6 +108,7 @@ def _run_all(jobs: list[dict[str, Any]], at_once: int | None) -> None:
 
 
 def _run(job: dict[str, Any], directory: Path, threads: int) -> str:
+    """Trains one model, and returns a line for the log. With 0 `threads`, TensorFlow chooses."""
     os.chdir(directory)
     if threads:
         os.environ["TF_NUM_INTRAOP_THREADS"] = str(threads)
