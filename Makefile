@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint bench gpu-check
+.PHONY: demo test lint stub bench gpu-check
 
 demo: .venv/installed
 	$(BIN)/python -m experiments.run --dataset=demo
@@ -14,6 +14,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	git ls-files 'ops/*.cc' 'ops/*.cu' 'ops/*.cuh' 'ops/*.h' 'ops/*.inc' | xargs $(BIN)/clang-format --dry-run --Werror
+
+stub: .venv/installed
+	$(BIN)/python -m tools.stub
 
 bench: .venv/installed .venv-peers/installed .tools/onednn
 	$(BIN)/python -m benchmarks $(SECTIONS)

@@ -1,13 +1,31 @@
-"""One call for each command. Each takes the command's flags as keywords."""
+"""One call for each command. Each takes the command's flags as keywords.
 
-import os
+Each imports its workflow when it is called, so that importing the package stays quick.
+"""
+
+from __future__ import annotations
+
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dien_tf.config import Config, ExplainOptions, ExportOptions, PredictOptions, TableOptions
+from dien_tf.config import (
+    Config,
+    Execution,
+    ExplainOptions,
+    ExportOptions,
+    PredictOptions,
+    Protocol,
+    Recipe,
+    Retraining,
+    Shortcuts,
+    SourceOptions,
+    TableOptions,
+)
 from dien_tf.core import forks
 from dien_tf.core.runtime import using_tensorflow
+from dien_tf.signatures import shows_options
 
 if TYPE_CHECKING:
     from dien_tf.data.store.manifest import Prepared
@@ -16,25 +34,35 @@ if TYPE_CHECKING:
     from dien_tf.workflows.predict import Predictions
     from dien_tf.workflows.runs import Run
 
+# The keywords of these calls, and the flags of their commands.
+PREPARE_OPTIONS = (SourceOptions, Protocol, Shortcuts)
+RUN_OPTIONS = (SourceOptions, Protocol, Recipe, Shortcuts, Retraining, Execution)
+TABLE_OPTIONS = (TableOptions, SourceOptions, Protocol, Recipe, Shortcuts, Execution)
 
-def run(**options: Any) -> "Run":
+
+@shows_options(RUN_OPTIONS)
+def run(**options: Any) -> Run:
     """Prepares the data if need be, trains, and scores the test rows once.
 
     `dataset` may also be a pandas DataFrame, or a spec as a dict whose files may be DataFrames.
-    An unfinished `out` is resumed, and a finished one is
-    returned as it is.
+    An unfinished `out` is resumed, and a finished one is returned as it is.
+
+    The defaults shown are those of the preset `paper`. Another `preset`, or a `protocol`, changes
+    some of them. None stands for an option's default.
     """
     config = _config(options)
     with using_tensorflow():
         from dien_tf.workflows import experiment
 
-        if config.retraining.init_from and not (options.get("preset") or options.get("protocol")):
-            earlier = load(config.retraining.init_from).metrics["config"]
-            config = _config(options | {"preset": earlier["preset"]})
+        is_preset_chosen = options.get("preset") or options.get("protocol")
+        if config.retraining.init_from and not is_preset_chosen:
+            earlier = load(config.retraining.init_from)
+            config = _config(options | {"preset": earlier.results.config["preset"]})
         return experiment.run(config)
 
 
-def prepare(**options: Any) -> "Prepared":
+@shows_options(PREPARE_OPTIONS)
+def prepare(**options: Any) -> Prepared:
     """Turns raw files into TFRecord shards, unless the cache already has them."""
     config = _config(options)
     with using_tensorflow():
@@ -43,7 +71,7 @@ def prepare(**options: Any) -> "Prepared":
         return cache.prepare(config.source, config.protocol)
 
 
-def describe(data: "Prepared") -> str:
+def describe(data: Prepared) -> str:
     """What prepared data hold, with a few decoded rows."""
     from dien_tf.reporting import describe
     from dien_tf.reporting.summary import aligned
@@ -51,7 +79,8 @@ def describe(data: "Prepared") -> str:
     return aligned(describe.describe(data))
 
 
-def table(**options: Any) -> "Table[Run]":
+@shows_options(TABLE_OPTIONS)
+def table(**options: Any) -> Table[Run]:
     """Runs each of `models` with `seeds` seeds, and writes the paper's tables. It resumes."""
     options.setdefault("models", options.get("model"))
     sweep_options = TableOptions.take(options)
@@ -62,7 +91,7 @@ def table(**options: Any) -> "Table[Run]":
         return sweep.table(config, sweep_options)
 
 
-def load(folder: str | os.PathLike[str], model_file: str | None = None) -> "Run":
+def load(folder: str | PathLike[str], model_file: str | None = None) -> Run:
     """Opens a finished run. One of your own model needs its `model_file`."""
     with using_tensorflow():
         from dien_tf.workflows.runs import Run
@@ -70,7 +99,8 @@ def load(folder: str | os.PathLike[str], model_file: str | None = None) -> "Run"
         return Run(folder, model_file)
 
 
-def explain(**options: Any) -> "Explanation":
+@shows_options([ExplainOptions])
+def explain(**options: Any) -> Explanation:
     """Draws the attention and the interest's path for a `history` and `candidates` of a `run`."""
     given = ExplainOptions.of(options)
     with using_tensorflow():
@@ -82,6 +112,7 @@ def explain(**options: Any) -> "Explanation":
         )
 
 
+@shows_options([ExportOptions])
 def export(**options: Any) -> Path:
     """Writes a `run` as the next SavedModel version under `out`, and returns that folder."""
     given = ExportOptions.of(options)
@@ -91,10 +122,14 @@ def export(**options: Any) -> Path:
         return export.export(load(given.run, given.model_file), Path(given.out), given.kernel)
 
 
-def predict(**options: Any) -> "Predictions":
+@shows_options([PredictOptions])
+def predict(**options: Any) -> Predictions:
     """Scores each row of `input`, a file or a DataFrame, with a `run`, and writes any `out`."""
-    frame = options["input"] if _is_frame(options.get("input")) else None
-    given = PredictOptions.of(options if frame is None else options | {"input": "DataFrame"})
+    frame = None
+    if _is_frame(options.get("input")):
+        frame = options["input"]
+        options["input"] = "DataFrame"  # what messages will call it
+    given = PredictOptions.of(options)
     with using_tensorflow():
         from dien_tf.workflows import predict
 
@@ -108,6 +143,11 @@ def _is_frame(value: object) -> bool:
 
 def _config(options: dict[str, Any]) -> Config:
     forks.check_tensorflow_can_run()
+    return Config.from_options(_with_frames_stored(options))
+
+
+def _with_frames_stored(options: dict[str, Any]) -> dict[str, Any]:
+    """Writes each DataFrame, and a spec that is a dict, to the cache, and gives its path."""
     names = [
         name for name in ("dataset", "valid_files", "test_files") if _is_frame(options.get(name))
     ]
@@ -120,4 +160,4 @@ def _config(options: dict[str, Any]) -> Config:
             options["dataset"] = frames.stored_spec(options["dataset"], cache_dir)
         for name in names:
             options[name] = frames.stored(options[name], cache_dir).resolve()
-    return Config.from_options(options)
+    return options

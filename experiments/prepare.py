@@ -4,13 +4,8 @@ python -m experiments.prepare --dataset=electronics
 """
 
 import dien_tf
-from dien_tf.config import Protocol, Shortcuts, SourceOptions
+from dien_tf.api import PREPARE_OPTIONS
 from experiments import cli
 
 if __name__ == "__main__":
-    cli.main(
-        lambda **flags: dien_tf.describe(dien_tf.prepare(**flags)),
-        SourceOptions,
-        Protocol,
-        Shortcuts,
-    )
+    cli.main(lambda **flags: dien_tf.describe(dien_tf.prepare(**flags)), *PREPARE_OPTIONS)

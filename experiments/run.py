@@ -4,8 +4,8 @@ python -m experiments.run --dataset=electronics
 """
 
 import dien_tf
-from dien_tf.config import Execution, Protocol, Recipe, Retraining, Shortcuts, SourceOptions
+from dien_tf.api import RUN_OPTIONS
 from experiments import cli
 
 if __name__ == "__main__":
-    cli.main(dien_tf.run, SourceOptions, Protocol, Recipe, Shortcuts, Retraining, Execution)
+    cli.main(dien_tf.run, *RUN_OPTIONS)

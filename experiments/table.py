@@ -4,8 +4,8 @@ python -m experiments.table --dataset=electronics
 """
 
 import dien_tf
-from dien_tf.config import Execution, Protocol, Recipe, Shortcuts, SourceOptions, TableOptions
+from dien_tf.api import TABLE_OPTIONS
 from experiments import cli
 
 if __name__ == "__main__":
-    cli.main(dien_tf.table, TableOptions, SourceOptions, Protocol, Recipe, Shortcuts, Execution)
+    cli.main(dien_tf.table, *TABLE_OPTIONS)
