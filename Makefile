@@ -13,6 +13,7 @@ lint: .venv/installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	git ls-files 'ops/*.cc' 'ops/*.cu' 'ops/*.cuh' 'ops/*.h' 'ops/*.inc' | xargs $(BIN)/clang-format --dry-run --Werror
 
 stub: .venv/installed
