@@ -11,7 +11,6 @@ import pytest
 import tensorflow as tf
 
 from dien_tf import DienError, layers
-from dien_tf.layers import base
 from dien_tf.ops import build, choice, library, scan
 
 
@@ -25,7 +24,6 @@ def first_use(monkeypatch):
         (choice, "choose_kernel"),
     ]:
         monkeypatch.setattr(module, name, functools.cache(getattr(module, name).__wrapped__))
-    monkeypatch.setattr(base, "choose_kernel", choice.choose_kernel)
 
 
 @pytest.fixture
@@ -62,6 +60,20 @@ def assert_gives_way(caplog, cause):
     assert f"pure-TensorFlow kernel: {chosen.reason}" in caplog.text
     with pytest.raises(DienError, match=cause):
         choice.choose_kernel("fused")
+
+
+def test_the_option_and_the_dtype_choose_a_layers_ops(monkeypatch):
+    monkeypatch.setattr(choice, "_gpus", list)
+    assert layers.GRU(3).ops is choice.FUSED_ON_CPU
+    assert layers.GRU(3, kernel="tf").ops is choice.TWINS
+    assert layers.GRU(3, dtype="float64").ops is choice.TWINS
+    with pytest.raises(DienError, match="computes in float32"):
+        layers.GRU(3, kernel="fused", dtype="float64")
+
+
+def test_on_a_gpu_only_the_scan_is_fused(gpu):
+    ops = vars(choice.choose_ops("auto"))
+    assert [name for name, op in ops.items() if op is not getattr(choice.TWINS, name)] == ["scan"]
 
 
 def test_without_a_gpu_nvcc_is_never_run(monkeypatch):
@@ -115,7 +127,7 @@ def test_without_a_compiler_the_twin_runs(empty_cache, monkeypatch, caplog):
     monkeypatch.setenv("CXX", "/nonexistent")
     assert_gives_way(caplog, "cannot run the compiler /nonexistent")
     layer = layers.GRU(3)
-    assert not layer.fused
+    assert layer.ops is choice.TWINS
     assert np.all(layer(tf.ones([2, 4, 5])).numpy() != 0)
     assert [path.suffix for path in empty_cache.iterdir() if path.suffix != ".lock"] == []
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import dien_tf
 from dien_tf import layers
+from dien_tf.ops.choice import TWINS
 from tests.support import ROOT, assert_close, python
 
 MASKS = np.array(
@@ -237,7 +238,7 @@ def test_numpy_values_make_the_same_config(layer, plain):
 @pytest.mark.parametrize("cell", [layers.GRU, layers.AGRU, layers.AUGRU])
 def test_the_positional_order_and_keras_defaults_are_accepted(cell):
     layer = cell(3, False, True, "tf", activation="tanh", dropout=0, use_bias=True)
-    assert (layer.reset_after, layer.return_sequences, layer.fused) == (False, True, False)
+    assert (layer.reset_after, layer.return_sequences, layer.ops) == (False, True, TWINS)
 
 
 @pytest.mark.parametrize("cell", [layers.GRU, layers.AGRU, layers.AUGRU])

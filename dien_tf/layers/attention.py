@@ -9,7 +9,6 @@ from dien_tf.errors import InvalidOption, check_choice
 from dien_tf.layers.arguments import candidate_rows
 from dien_tf.layers.base import KernelLayer, Packing, Shape, register
 from dien_tf.layers.mlp import MLP, Dense
-from dien_tf.ops.pooling import fused_dots, fused_softmax, twin_dots, twin_softmax
 
 
 @register
@@ -72,11 +71,11 @@ class Attention(KernelLayer):
         rows = self.to_math(rows)
         queries = self.to_math(queries if self.score == "din" else self.to_query(queries))
         if self.score == "bilinear":
-            scores = (fused_dots if self.fused_on_cpu else twin_dots)(rows, queries, ranges)
+            scores = self.ops.dots(rows, queries, ranges)
         else:
             h, q = take(rows, ranges.rows), take(queries, ranges.owners)
             scores = self.to_math(self.mlp(tf.concat([q, h, q - h, q * h], axis=1)))
-        weights = (fused_softmax if self.fused_on_cpu else twin_softmax)(scores, ranges)
+        weights = self.ops.softmax(scores, ranges)
         return tf.cast(weights, self.compute_dtype)
 
     def compute_output_shape(self, inputs_shape: Shape) -> Shape:

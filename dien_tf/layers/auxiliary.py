@@ -8,7 +8,7 @@ from dien_tf.core.ranges import Ranges, take
 from dien_tf.errors import check_choice
 from dien_tf.layers.base import KernelLayer, Packing, Shape, register
 from dien_tf.layers.mlp import MLP, Dense
-from dien_tf.ops.auxiliary import fused_auxiliary, twin_auxiliary
+from dien_tf.ops.auxiliary import scored_losses
 
 _SHARED_NEGATIVES = 256
 _NEVER_PICKED = -1e9
@@ -77,12 +77,12 @@ class AuxiliaryLoss(KernelLayer):
     ) -> tf.Tensor:
         h, e, sampled = map(self.to_math, (interests, behaviours, negatives))
         if self.score == "mlp":
-            return twin_auxiliary(h, e, sampled, ranges, self._mlp_scores)
+            return scored_losses(h, e, sampled, ranges, self._mlp_scores)
         if hasattr(self, "projection"):
             h = self.to_math(self.projection(h))
         if self.score == "softmax":
             return self._sampled_softmax(h, e, sampled, ranges, ids)
-        return (fused_auxiliary if self.fused_on_cpu else twin_auxiliary)(h, e, sampled, ranges)
+        return self.ops.auxiliary(h, e, sampled, ranges)
 
     def _sampled_softmax(
         self,

@@ -5,12 +5,11 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from tensorflow.python.saved_model import save_context
 
 from dien_tf.core import forks
 from dien_tf.core.ranges import Ranges
-from dien_tf.errors import InvalidOption, check_choice
-from dien_tf.ops.choice import KERNELS, choose_kernel
+from dien_tf.errors import InvalidOption
+from dien_tf.ops.choice import Ops, choose_ops
 
 Shape = Sequence[int | None]
 register = keras.saving.register_keras_serializable("dien_tf")
@@ -22,29 +21,16 @@ class KernelLayer(keras.layers.Layer):
     def __init__(self, kernel: str = "auto", **kwargs: Any) -> None:
         forks.check_tensorflow_can_run()  # every model, and so every scorer, starts with a layer
         super().__init__(**kwargs)
-        check_choice("kernel", kernel, KERNELS)
         self.kernel_choice = kernel
         # Rounding errors add up along a sequence, so half-precision policies compute in float32.
         self.math_dtype = "float64" if self.compute_dtype == "float64" else "float32"
-        if self.math_dtype == "float64" and kernel == "fused":
-            raise InvalidOption("kernel='fused' computes in float32; use kernel='tf' for float64")
-        self._can_fuse = self.math_dtype == "float32" and choose_kernel(kernel).kernel == "fused"
-        self._has_gpu = bool(tf.config.get_visible_devices("GPU"))
+        choose_ops(kernel, self.math_dtype)  # a choice that cannot work fails now, not in a call
         self.supports_jit = False  # XLA has no custom ops, and needs static shapes
 
     @property
-    def fused(self) -> bool:
-        """Whether a call made now uses the fused ops.
-
-        TensorFlow traces a model again as it writes a SavedModel. That trace gets the twins, so
-        that it loads without this package. A concrete function from before is saved as it is.
-        """
-        return self._can_fuse and not save_context.in_save_context()
-
-    @property
-    def fused_on_cpu(self) -> bool:
-        """Only the scan has a GPU kernel. The other ops' twins are their GPU path."""
-        return self.fused and not self._has_gpu
+    def ops(self) -> Ops:
+        """The fused ops or their twins, whichever a call made now must use."""
+        return choose_ops(self.kernel_choice, self.math_dtype)
 
     @property
     def inherited(self) -> dict[str, Any]:

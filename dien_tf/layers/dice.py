@@ -1,7 +1,5 @@
 """The Dice activation, from the Deep Interest Network (arXiv:1706.06978)."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -10,7 +8,6 @@ from dien_tf.core import replicas
 from dien_tf.errors import InvalidOption
 from dien_tf.layers.arguments import finite_float
 from dien_tf.layers.base import KernelLayer, Shape, register
-from dien_tf.ops.dice import fused_dice, twin_dice
 
 
 @register
@@ -52,15 +49,16 @@ class Dice(KernelLayer):
         self, inputs: tf.Tensor, *, mask: tf.Tensor | None = None, training: bool = False
     ) -> tf.Tensor:
         training = bool(training and self.trainable)
-        dice: Callable[..., Any] = fused_dice if self.fused_on_cpu else twin_dice
-        if training and mask is not None:  # the fused op takes no mask
-            dice = functools.partial(twin_dice, real=_as_matrix(_real_entries(inputs, mask)))
-        outputs, moments = dice(
+        real = None
+        if training and mask is not None:
+            real = _as_matrix(_real_entries(inputs, mask))
+        outputs, moments = self.ops.dice(
             self.to_math(_as_matrix(inputs)),
             self.to_math(self.alpha),
             self.to_math(self.moments),
             training,
             self.momentum,
+            real,
         )
         if training:
             replicas.assign(self.moments.value, tf.cast(moments, self.moments.dtype))

@@ -9,7 +9,6 @@ import tensorflow as tf
 
 from dien_tf.layers.arguments import positive_int, positive_ints
 from dien_tf.layers.base import KernelLayer, register
-from dien_tf.ops.lookup import fused_lookup, twin_lookup
 
 
 @register
@@ -47,7 +46,7 @@ class FieldEmbedding(KernelLayer):
             )
             for part, first in zip(ids, first_fields, strict=True)
         ]
-        vectors = (fused_lookup if self.fused_on_cpu else twin_lookup)(self.table.value, rows)
+        vectors = self.ops.lookup(self.table.value, rows)
         return [
             tf.reshape(values, [-1, part.shape[1] * self.width])
             for values, part in zip(vectors, ids, strict=True)

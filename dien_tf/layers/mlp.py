@@ -10,7 +10,6 @@ from dien_tf.errors import check_choice
 from dien_tf.layers.arguments import positive_ints
 from dien_tf.layers.base import KernelLayer, Shape, register
 from dien_tf.layers.dice import Dice
-from dien_tf.ops.dense import fused_dense, twin_dense
 
 
 class Dense(KernelLayer):
@@ -36,7 +35,7 @@ class Dense(KernelLayer):
     def call(
         self, inputs: tf.Tensor, *, mask: tf.Tensor | None = None, training: bool = False
     ) -> tf.Tensor:
-        outputs = (fused_dense if self.fused_on_cpu else twin_dense)(
+        outputs = self.ops.dense(
             self.to_math(inputs),
             self.to_math(self.kernel),
             self.to_math(self.bias if self.use_bias else tf.zeros(self.units)),

@@ -9,7 +9,7 @@ from dien_tf.core.ranges import Ranges, take
 from dien_tf.errors import InvalidOption, check_choice
 from dien_tf.layers import arguments
 from dien_tf.layers.base import KernelLayer, Packing, Shape, register
-from dien_tf.ops.scan import Weights, fused_scan, twin_scan
+from dien_tf.ops.scan import Weights
 
 
 class _Recurrent(KernelLayer):
@@ -85,7 +85,7 @@ class _Recurrent(KernelLayer):
     def _scan(
         self, inputs: tf.Tensor, attention: tf.Tensor | None, ranges: Ranges, training: bool
     ) -> tf.Tensor:
-        states = (fused_scan if self.fused else twin_scan)(
+        states = self.ops.scan(
             self.cell,
             self.to_math(inputs),
             None if attention is None else self.to_math(attention),

@@ -29,12 +29,19 @@ def _inner_products(h: tf.Tensor, e: tf.Tensor) -> tf.Tensor:
 
 
 def twin_auxiliary(
+    interests: tf.Tensor, behaviours: tf.Tensor, negatives: tf.Tensor, ranges: Ranges
+) -> tf.Tensor:
+    return scored_losses(interests, behaviours, negatives, ranges, _inner_products)
+
+
+def scored_losses(
     interests: tf.Tensor,
     behaviours: tf.Tensor,
     negatives: tf.Tensor,
     ranges: Ranges,
-    score: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] = _inner_products,
+    score: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
 ) -> tf.Tensor:
+    """The loss of each range, [S], where `score` gives a logit for each (interest, item) pair."""
     steps = Ranges(ranges.starts, tf.maximum(ranges.lengths - 1, 0))
     h = take(interests, steps.rows)
     clicked, sampled = (score(h, take(items, steps.rows + 1)) for items in (behaviours, negatives))

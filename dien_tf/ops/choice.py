@@ -1,22 +1,100 @@
-"""Decides between the fused ops and their twins."""
+"""The one place that decides between the fused ops and their pure-TensorFlow twins."""
 
+import dataclasses
 import functools
-import itertools
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
+from tensorflow.python.saved_model import save_context
 
-from dien_tf.core.ranges import Ranges
-from dien_tf.errors import DienError, check_choice
-from dien_tf.ops import library, scan
+from dien_tf.core import replicas
+from dien_tf.errors import DienError, InvalidOption, check_choice
+from dien_tf.ops import adam, auxiliary, dense, dice, library, lookup, pooling, scan, trial
 
 KERNELS = ("auto", "fused", "tf")
-_TOLERANCE = 1e-5
 _log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Ops:
+    """The function to call for each op. The op's own module describes its arguments."""
+
+    scan: Callable[..., tf.Tensor]
+    dense: Callable[..., tf.Tensor]
+    dice: Callable[..., tuple[tf.Tensor, tf.Tensor]]
+    lookup: Callable[..., list[tf.Tensor]]
+    dots: Callable[..., tf.Tensor]
+    sums: Callable[..., tf.Tensor]
+    softmax: Callable[..., tf.Tensor]
+    auxiliary: Callable[..., tf.Tensor]
+    adam: Callable[..., None]
+    adam_rows: Callable[..., None]
+
+
+def choose_ops(kernel: str, dtype: str = "float32") -> Ops:
+    """The ops for a call made now, given the user's `kernel` option and the dtype of the math."""
+    check_choice("kernel", kernel, KERNELS)
+    if dtype == "float64":
+        if kernel == "fused":
+            raise InvalidOption("kernel='fused' computes in float32; use kernel='tf' for float64")
+        return TWINS
+    if choose_kernel(kernel).kernel == "tf":
+        return TWINS
+    # TensorFlow traces a model again as it writes a SavedModel. That trace gets the twins, so that
+    # it loads without this package. A concrete function from before is saved as it is.
+    if save_context.in_save_context():
+        return TWINS
+    if _gpus():
+        return FUSED_ON_GPU
+    return FUSED_ON_CPU
+
+
+def _dice_on_cpu(
+    inputs: tf.Tensor,
+    alpha: tf.Tensor,
+    moments: tf.Tensor,
+    training: bool,
+    momentum: float,
+    real: tf.Tensor | None = None,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The fused op can neither leave padding out of its statistics nor sum them over replicas.
+
+    Both depend on the call's arguments, so `choose_ops` cannot settle them beforehand.
+    """
+    if training and (real is not None or replicas.count() > 1):
+        return dice.twin_dice(inputs, alpha, moments, training, momentum, real)
+    return dice.fused_dice(inputs, alpha, moments, training, momentum)
+
+
+TWINS = Ops(
+    scan=scan.twin_scan,
+    dense=dense.twin_dense,
+    dice=dice.twin_dice,
+    lookup=lookup.twin_lookup,
+    dots=pooling.twin_dots,
+    sums=pooling.twin_sums,
+    softmax=pooling.twin_softmax,
+    auxiliary=auxiliary.twin_auxiliary,
+    adam=adam.twin_adam,
+    adam_rows=adam.twin_adam_rows,
+)
+FUSED_ON_CPU = Ops(
+    scan=scan.fused_scan,
+    dense=dense.fused_dense,
+    dice=_dice_on_cpu,
+    lookup=lookup.fused_lookup,
+    dots=pooling.fused_dots,
+    sums=pooling.fused_sums,
+    softmax=pooling.fused_softmax,
+    auxiliary=auxiliary.fused_auxiliary,
+    adam=adam.fused_adam,
+    adam_rows=adam.fused_adam_rows,
+)
+# Only the scan has CUDA code. On a GPU the other ops run as their twins.
+FUSED_ON_GPU = dataclasses.replace(TWINS, scan=scan.fused_scan)
 
 
 class Choice(NamedTuple):
@@ -39,32 +117,9 @@ def choose_kernel(requested: str) -> Choice:
     return Choice("tf", obstacle)
 
 
-def disagreement(device: str) -> str | None:
-    """Compares the fused scan on `device` with its twin in float64, on a tiny batch.
-
-    Each cell has a width of its own, so that every one of the GPU's kernels runs.
-    """
-    widths = dict(zip(scan.CELLS, (72, 112, 108, 36), strict=True))
-    for cell, reset_after in itertools.product(scan.CELLS, (True, False)):
-        with tf.device("/CPU:0"):
-            expected = _trial(scan.twin_scan, tf.float64, cell, widths[cell], reset_after)
-        try:
-            with tf.device(device):
-                actual = _trial(scan.fused_scan, tf.float32, cell, widths[cell], reset_after)
-        except tf.errors.OpError as error:
-            return f"the fused {cell} fails on {device}: {' '.join(error.message.split())}"
-        for name, value in expected.items():
-            error_size = np.abs(actual[name] - value).max() / max(1, np.abs(value).max())
-            if not error_size < _TOLERANCE:  # true of NaN too
-                return (
-                    f"the fused {cell} differs from its twin on {device}, "
-                    f"by {error_size:.2g} in the {name}"
-                )
-    return None
-
-
 @functools.cache
 def _obstacle() -> str | None:
+    """Why the fused ops cannot run in this process, or None if they can."""
     if library.load().ops is None:
         return library.load().reason
     if not _gpus():
@@ -73,34 +128,11 @@ def _obstacle() -> str | None:
         return f"the library has no GPU kernel: {library.load_gpu().reason}"
     # A new thread is outside whatever trace, tape or strategy the caller is in.
     with ThreadPoolExecutor(1) as thread:
-        return next(filter(None, thread.map(disagreement, _gpus())), None)
+        for disagreement in thread.map(trial.disagreement, _gpus()):
+            if disagreement:
+                return disagreement
+    return None
 
 
 def _gpus() -> list[str]:
     return [f"/GPU:{index}" for index in range(len(tf.config.get_visible_devices("GPU")))]
-
-
-def _trial(
-    run: Callable[..., tf.Tensor], dtype: tf.DType, cell: str, units: int, reset_after: bool
-) -> dict[str, np.ndarray]:
-    """The outputs and gradients of overlapping ranges, one of them empty."""
-    random = np.random.default_rng(0)
-
-    def uniform(low: float, high: float, *shape: int) -> tf.Tensor:
-        return tf.constant(random.uniform(low, high, shape), dtype)
-
-    inputs = uniform(-1, 1, 4, 5)
-    attention = None if cell == "gru" else uniform(0, 1, 5)
-    weights = scan.Weights(
-        uniform(-1, 1, 5, 3 * units),
-        uniform(-0.2, 0.2, units, 3 * units),
-        uniform(-1, 1, 2, 3 * units) if reset_after else uniform(-1, 1, 3 * units),
-    )
-    ranges = Ranges(tf.constant([2, 0, 0]), tf.constant([2, 0, 3]))
-    given = {"inputs": inputs, "attention": attention, **weights._asdict()}
-    given = {f"gradient of {name}": value for name, value in given.items() if value is not None}
-    with tf.GradientTape() as tape:
-        tape.watch(given)
-        outputs = run(cell, inputs, attention, weights, ranges, return_sequences=reset_after)
-    gradients = tape.gradient(outputs, given, uniform(-1, 1, *outputs.shape))
-    return {name: value.numpy() for name, value in {"outputs": outputs, **gradients}.items()}

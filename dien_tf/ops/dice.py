@@ -12,8 +12,6 @@ def fused_dice(
     inputs: tf.Tensor, alpha: tf.Tensor, moments: tf.Tensor, training: bool, momentum: float
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns the outputs and the next `moments`, [3, W]: averages of 1, mean and variance."""
-    if training and replicas.count() > 1:  # the statistics must cross replicas in mid-op
-        return twin_dice(inputs, alpha, moments, training, momentum)
     return library.load().ops.dien_dice(inputs, alpha, moments, training, momentum)[:2]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from dien_tf.core.ranges import Ranges
-from dien_tf.ops import choice, library, scan
+from dien_tf.ops import library, scan, trial
 
 
 def setUpModule():
@@ -25,7 +25,7 @@ def arguments(reset_after):
 
 class GradientsTest(unittest.TestCase):
     def test_outputs_and_gradients_match_the_float64_twin(self):
-        self.assertIsNone(choice.disagreement("/CPU:0"))
+        self.assertIsNone(trial.disagreement("/CPU:0"))
 
     def test_gradients_match_finite_differences(self):
         ranges = Ranges(tf.constant([2, 0, 0]), tf.constant([2, 0, 3]))
