@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from dien_tf.core.ranges import Ranges
 from dien_tf.ops import adam, auxiliary, dense, dice, lookup, pooling
+from dien_tf.ops.choice import choose_ops
 from dien_tf.training.adam import Adam
 from tests.support import assert_close
 
@@ -80,7 +81,7 @@ def test_lookup(counts, width):
 def test_adam_sums_repeated_rows_and_leaves_the_others(kernel, shape):
     expected = normal(*shape).numpy().astype(float)
     table, whole = (tf.Variable(normal(*shape)) for _ in range(2))
-    optimizer = Adam([table, whole], kernel == "fused")
+    optimizer = Adam([table, whole], choose_ops(kernel))
     read_before = whole.read_value()
     rows = np.append(np.random.default_rng(0).integers(1, shape[0], 3 * shape[0]), [1] * 100)
     mean, square = np.zeros((2, *shape))

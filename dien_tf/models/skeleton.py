@@ -14,7 +14,6 @@ from dien_tf.core.batch import Batch
 from dien_tf.core.ranges import Ranges, take
 from dien_tf.errors import DienError
 from dien_tf.evaluation.calibration import Calibration
-from dien_tf.ops.pooling import fused_sums, twin_sums
 
 
 @dataclasses.dataclass
@@ -70,7 +69,6 @@ class Model(keras.Model):
             [*item_sizes, *context_sizes], recipe.embedding_width, kernel=kernel
         )
         self.head = layers.MLP(recipe.head, self.head_activation, kernel=kernel)
-        self.fused_on_cpu = self.head.fused_on_cpu
         if recipe.match_features:
             self.match = layers.Match(kernel=kernel)
         self.setup()
@@ -179,7 +177,7 @@ class Model(keras.Model):
 
     def weighted_sum(self, rows: tf.Tensor, weights: tf.Tensor, ranges: Ranges) -> tf.Tensor:
         """[N, D] and [P] to [C, D]."""
-        return (fused_sums if self.fused_on_cpu else twin_sums)(rows, weights, ranges)
+        return self.head.ops.sums(rows, weights, ranges)
 
     def history_sum(self, batch: Embedded) -> tf.Tensor:
         """[C, E]."""

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from dien_tf.core import replicas
 from dien_tf.ops import adam
+from dien_tf.ops.choice import Ops
 
 Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 
@@ -14,8 +15,8 @@ Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 class Adam:
     """Keras' Adam squares a repeated id's slices before summing them, and pays for every row."""
 
-    def __init__(self, weights: Sequence[tf.Variable], fused: bool) -> None:
-        self.weights, self.fused = list(weights), fused
+    def __init__(self, weights: Sequence[tf.Variable], ops: Ops) -> None:
+        self.weights, self.ops = list(weights), ops
         self.states = [
             adam.State(weight, *(tf.Variable(tf.zeros(weight.shape), False) for _ in range(2)))
             for weight in weights
@@ -32,12 +33,12 @@ class Adam:
         dense = []
         for state, gradient in zip(self.states, _summed(gradients), strict=True):
             if isinstance(gradient, tf.IndexedSlices):
-                (adam.fused_adam_rows if self.fused else adam.twin_adam_rows)(state, gradient, rate)
+                self.ops.adam_rows(state, gradient, rate)
             elif gradient is not None:
                 dense.append((state, gradient))
         if dense:
             states, whole = zip(*dense, strict=True)
-            (adam.fused_adam if self.fused else adam.twin_adam)(states, whole, rate)
+            self.ops.adam(states, whole, rate)
 
 
 def _summed(gradients: Sequence[Gradient | None]) -> list[Gradient | None]:

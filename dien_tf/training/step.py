@@ -71,7 +71,7 @@ class Stepper:
                 if w is not model.embedding.table
             ]
             trained = [weight.value for weight in model.weights + extra if weight.trainable]
-            self.optimizer = Adam(trained, model.fused_on_cpu)
+            self.optimizer = Adam(trained, model.head.ops)
         # What training changes, beside the model.
         self.variables = self.optimizer.variables + [weight.value for weight in extra]
         self._graph = tf.function(self._steps, autograph=False)
