@@ -27,7 +27,7 @@ def compile_check(folder: str) -> str:
 
 
 def sanitize(program: str, tool: str) -> bool:
-    """Prints the tool's verdict. False if it ran and did not find the kernels clean."""
+    """Prints the tool's verdict. False if it ran and did not find the CUDA code clean."""
     sanitizer = shutil.which("compute-sanitizer") or shutil.which(
         "compute-sanitizer", path=os.environ.get("CUDA_HOME", "/usr/local/cuda") + "/bin"
     )

@@ -47,7 +47,7 @@ def compiled(monkeypatch, empty_cache):
 
 @pytest.fixture
 def gpu(monkeypatch):
-    """The CPU and its kernels stand in for a GPU and its own."""
+    """The CPU and its code stand in for a GPU and its own."""
     monkeypatch.setattr(choice, "_gpus", lambda: ["/CPU:0"])
     monkeypatch.setattr(library, "load_gpu", library.load)
 
@@ -113,14 +113,14 @@ def test_a_gpu_that_fails_is_not_used(gpu, monkeypatch, caplog):
 @pytest.mark.parametrize(
     ("nvcc", "cause"), [("/nonexistent", "nvcc is not on the PATH"), ("false", "false failed")]
 )
-def test_a_gpu_without_a_kernel_is_not_used(monkeypatch, request, caplog, nvcc, cause):
+def test_a_gpu_without_cuda_code_is_not_used(monkeypatch, request, caplog, nvcc, cause):
     assert library.load().ops is not None
     request.getfixturevalue("empty_cache")
     monkeypatch.setattr(choice, "_gpus", lambda: ["/GPU:0"])
     monkeypatch.setenv("CXX", "true")
     monkeypatch.setenv("NVCC", nvcc)
     assert_gives_way(caplog, cause)
-    assert "no GPU kernel" in caplog.text
+    assert "no CUDA code" in caplog.text
 
 
 def test_without_a_compiler_the_twin_runs(empty_cache, monkeypatch, caplog):

@@ -108,7 +108,9 @@ def test_the_hint_moves_the_light_network_and_not_the_booster():
         light, booster = small_model(hint_weight=weight), small_model(units=9)
         with tf.GradientTape() as tape:
             total = losses(light, random_batch(), booster).total
-        gradients.append(tape.gradient(total, [light.evolution.kernel, booster.evolution.kernel]))
+        gradients.append(
+            tape.gradient(total, [light.evolution.input_matrix, booster.evolution.input_matrix])
+        )
     assert np.abs(gradients[0][0] - gradients[1][0]).max() > 1e-3
     assert_close(gradients[0][1], gradients[1][1], 0)
 

@@ -23,7 +23,8 @@ class Dense(KernelLayer):
         self.supports_masking = True
 
     def build(self, input_shape: Shape) -> None:
-        self.kernel = self.weight("kernel", (input_shape[-1], self.units), "glorot_uniform")
+        # Stored files and weight decay know the variable by the name that Keras gives it.
+        self.matrix = self.weight("kernel", (input_shape[-1], self.units), "glorot_uniform")
         if self.use_bias:
             self.bias = self.weight("bias", (self.units,), "zeros")
         if self.activation == "prelu":
@@ -37,7 +38,7 @@ class Dense(KernelLayer):
     ) -> tf.Tensor:
         outputs = self.ops.dense(
             self.to_math(inputs),
-            self.to_math(self.kernel),
+            self.to_math(self.matrix),
             self.to_math(self.bias if self.use_bias else tf.zeros(self.units)),
             self.activation == "sigmoid",
         )

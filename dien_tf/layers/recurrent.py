@@ -45,8 +45,9 @@ class _Recurrent(KernelLayer):
 
     def build(self, inputs_shape: Shape) -> None:
         units = self.units
-        self.kernel = self.weight("kernel", (inputs_shape[-1], 3 * units), "glorot_uniform")
-        self.recurrent_kernel = self.weight(
+        # The variables have the names, order and layout of those in `keras.layers.GRU`.
+        self.input_matrix = self.weight("kernel", (inputs_shape[-1], 3 * units), "glorot_uniform")
+        self.recurrent_matrix = self.weight(
             "recurrent_kernel", (units, 3 * units), self.recurrent_initializer
         )
         bias = [self.gate_bias] * (2 * units) + [0.0] * units
@@ -89,7 +90,7 @@ class _Recurrent(KernelLayer):
             self.cell,
             self.to_math(inputs),
             None if attention is None else self.to_math(attention),
-            Weights(*map(self.to_math, (self.kernel, self.recurrent_kernel, self.bias))),
+            Weights(*map(self.to_math, (self.input_matrix, self.recurrent_matrix, self.bias))),
             ranges,
             self.return_sequences,
             bool(training),
@@ -122,7 +123,7 @@ class GRU(_Recurrent):
         reset_after: Apply the reset gate after the recurrent product, as Keras and cuDNN do.
         return_sequences: Return every state, not only the last.
         kernel: "fused", "tf" for the pure-TensorFlow twin, or "auto" for the first that works.
-        recurrent_initializer: Of the recurrent kernel.
+        recurrent_initializer: Of the recurrent matrix.
         gate_bias: Initial bias of the update and reset gates.
 
     Any other option of `keras.layers.GRU` must have its default value. The state starts at zero.

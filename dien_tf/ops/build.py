@@ -1,6 +1,6 @@
 """Compiles `ops/` against the installed TensorFlow.
 
-The CPU library defines the ops. The GPU library only adds kernels to them, so a machine without a
+The CPU library defines the ops. The GPU library only adds CUDA code to them, so a machine without a
 GPU never waits for nvcc, and a failure of nvcc costs the CPU nothing.
 
 setup.py runs this file alone, so it imports nothing from the package.
@@ -73,7 +73,7 @@ def compile_library(target: Path, device: Device = "cpu") -> None:
         if (cuda := nvcc()) is None:
             raise BuildError("nvcc is not on the PATH")
         compilers[".cu"] = [cuda, "--options-file", str(SOURCE_ROOT / "cuda" / "nvcc.options")]
-        # TensorFlow exports cuda* symbols too. Linked first, they would capture the kernels' calls.
+        # TensorFlow exports cuda* symbols too. Linked first, they would capture our CUDA calls.
         linker = [cuda, "--cudart=none"]
         libraries = ["-lcudart_static", "-ldl", "-lrt", "-lpthread", *libraries]
 

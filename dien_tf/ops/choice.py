@@ -125,7 +125,7 @@ def _obstacle() -> str | None:
     if not _gpus():
         return None
     if library.load_gpu().ops is None:
-        return f"the library has no GPU kernel: {library.load_gpu().reason}"
+        return f"the library has no CUDA code: {library.load_gpu().reason}"
     # A new thread is outside whatever trace, tape or strategy the caller is in.
     with ThreadPoolExecutor(1) as thread:
         for disagreement in thread.map(trial.disagreement, _gpus()):

@@ -21,13 +21,13 @@ class Library(NamedTuple):
 
 @functools.cache
 def load() -> Library:
-    """The ops and their CPU kernels."""
+    """The ops and their CPU code."""
     return _load("cpu")
 
 
 @functools.cache
 def load_gpu() -> Library:
-    """Adds the GPU kernels to the ops of `load`."""
+    """Adds the CUDA code to the ops of `load`."""
     return _load("gpu")
 
 

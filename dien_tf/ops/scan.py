@@ -21,8 +21,8 @@ CELLS = tuple(_UPDATE_WEIGHTS)
 class Weights(NamedTuple):
     """In `keras.layers.GRU`'s layout. A bias of two rows means `reset_after=True`."""
 
-    kernel: tf.Tensor  # [D, 3H]
-    recurrent_kernel: tf.Tensor  # [H, 3H]
+    input_matrix: tf.Tensor  # [D, 3H]
+    recurrent_matrix: tf.Tensor  # [H, 3H]
     bias: tf.Tensor  # [2, 3H] or [3H]
 
     @property
@@ -78,14 +78,16 @@ def twin_scan(
     training: bool = False,
 ) -> tf.Tensor:
     """`fused_scan` in stock ops. With the longest ranges first, step t runs a prefix of them."""
-    units = weights.recurrent_kernel.shape[0]
+    units = weights.recurrent_matrix.shape[0]
     order = tf.argsort(ranges.lengths, direction="DESCENDING", stable=True)
     longest = tf.maximum(tf.reduce_max(ranges.lengths), 1)
     running = tf.searchsorted(-tf.gather(ranges.lengths, order), -tf.range(longest + 1))
     by_time = Ranges(tf.zeros([longest], tf.int32), running[:-1])
     first_steps = tf.gather(tf.cumsum(ranges.lengths, exclusive=True), order)
 
-    projected = inputs @ weights.kernel + (weights.bias[0] if weights.reset_after else weights.bias)
+    projected = inputs @ weights.input_matrix + (
+        weights.bias[0] if weights.reset_after else weights.bias
+    )
     sources = [_Source(projected, tf.gather(ranges.starts, order), parts=3)]
     sources += [] if attention is None else [_Source(attention[:, None], first_steps, parts=1)]
     readers = [(_laid_out if training else _gathered)(source, by_time) for source in sources]
@@ -151,11 +153,11 @@ def _step(
     a: tf.Tensor | None = None,
 ) -> tf.Tensor:
     if weights.reset_after:
-        recurrent = tf.nn.bias_add(h @ weights.recurrent_kernel, weights.bias[1])
+        recurrent = tf.nn.bias_add(h @ weights.recurrent_matrix, weights.bias[1])
         h_z, h_r, h_c = tf.split(recurrent, 3, axis=1)
         h_c *= tf.sigmoid(_sum(x_r, h_r))
     else:
-        u_z, u_r, u_c = tf.split(weights.recurrent_kernel, 3, axis=1)
+        u_z, u_r, u_c = tf.split(weights.recurrent_matrix, 3, axis=1)
         h_z, h_c = h @ u_z, (tf.sigmoid(_sum(x_r, h @ u_r)) * h) @ u_c
     z, c = tf.sigmoid(_sum(x_z, h_z)), tf.tanh(_sum(x_c, h_c))
     return _sum(h, _UPDATE_WEIGHTS[cell](z, a) * _sum(c, -h))

@@ -15,7 +15,7 @@ _TOLERANCE = 1e-5
 def disagreement(device: str) -> str | None:
     """Compares the fused scan on `device` with its twin in float64, on a tiny batch.
 
-    Each cell has a width of its own, so that every one of the GPU's kernels runs.
+    Each cell has a width of its own, so that the CUDA code for every width runs.
     """
     widths = dict(zip(scan.CELLS, (72, 112, 108, 36), strict=True))
     for cell, reset_after in itertools.product(scan.CELLS, (True, False)):
