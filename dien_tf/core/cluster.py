@@ -28,7 +28,8 @@ class Cluster:
         self.strategy = _strategy(execution)
         replicas = len(self.strategy.extended.worker_devices) if self.distributed else 1
         workers = self.strategy.num_replicas_in_sync // replicas
-        self.share = Share(_worker_index(self.strategy) if workers > 1 else 0, workers, replicas)
+        worker = _worker_index(self.strategy) if workers > 1 else 0
+        self.share = Share(worker, workers, replicas)
         # Only the chief touches the run folder, so workers need no shared disk.
         self.is_chief = self.share.worker == 0
         self._sum = tf.function(self._sum_over_workers, autograph=False, reduce_retracing=True)
@@ -55,20 +56,24 @@ class Cluster:
         if self.share.workers == 1:
             return values
         wide = values if values.dtype == np.float32 else values.astype(np.float64)
-        return (
-            self._sum(tf.constant(wide.ravel())).numpy().reshape(values.shape).astype(values.dtype)
-        )
+        total = self._sum(tf.constant(wide.ravel())).numpy()
+        return total.reshape(values.shape).astype(values.dtype)
 
     def from_chief(self, values: NDArray[Any]) -> NDArray[Any]:
+        """The chief's array, on every worker. Every worker must call it with the same shape."""
         return self.sum(values if self.is_chief else np.zeros_like(values))
 
     def text_from_chief(self, text: str) -> str:
         own = np.frombuffer(text.encode(), np.uint8)
         size = int(self.from_chief(np.array(len(own))))
-        return self.from_chief(np.resize(own, size)).tobytes().decode() if size else ""
+        if size == 0:
+            return ""
+        return self.from_chief(np.resize(own, size)).tobytes().decode()
 
     def _sum_over_workers(self, values: tf.Tensor) -> tf.Tensor:
-        shares = self.by_replica([values] + [tf.zeros_like(values)] * (self.share.replicas - 1))
+        # A worker must count once, so all but one of its replicas add zeros.
+        zeros = [tf.zeros_like(values)] * (self.share.replicas - 1)
+        shares = self.by_replica([values, *zeros])
         return self.strategy.reduce("SUM", self.strategy.run(tf.identity, (shares,)), axis=None)
 
 
@@ -113,7 +118,9 @@ def _cpu_devices(count: int) -> tuple[str, ...]:
 def _multi_worker(tf_config: str) -> tf.distribute.Strategy:
     try:
         config = json.loads(tf_config)
-        config["cluster"][config["task"]["type"]][config["task"]["index"]]
+        task = config["task"]
+        # Looking up the task's address raises if the cluster has no such task.
+        config["cluster"][task["type"]][task["index"]]
         if not set(config["cluster"]) <= {"chief", "worker"}:
             raise ValueError("only chief and worker tasks can train")
     except (ValueError, LookupError, TypeError) as error:

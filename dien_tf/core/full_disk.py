@@ -14,6 +14,7 @@ _REASONS = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFB
 
 @contextlib.contextmanager
 def explained(folder: Path) -> Iterator[None]:
+    """Turns an error that a full disk caused inside the block into advice about `folder`."""
     try:
         yield
     except Exception as error:

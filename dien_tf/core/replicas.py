@@ -4,6 +4,7 @@ import tensorflow as tf
 
 
 def count() -> int:
+    """The number of replicas in the current strategy, over all workers."""
     return tf.distribute.get_strategy().num_replicas_in_sync
 
 

@@ -36,9 +36,9 @@ def boolean(name: str, value: Any) -> bool:
 
 
 def without_keras_gru_options(layer_name: str, options: dict[str, Any]) -> dict[str, Any]:
-    """Leaves the options that any layer takes.
+    """Removes the options that only `keras.layers.GRU` has.
 
-    Ours behave as `keras.layers.GRU` does by default, so its own options may have no other value.
+    Our layers behave as it does by default, so any other value of such an option is an error.
     """
     of_gru = inspect.signature(keras.layers.GRU.__init__).parameters
     of_any_layer = inspect.signature(keras.layers.Layer.__init__).parameters
@@ -54,7 +54,7 @@ def without_keras_gru_options(layer_name: str, options: dict[str, Any]) -> dict[
 
 
 def candidate_rows(candidates: tf.Tensor) -> tf.Tensor:
-    """[B, E], also from the [B, 1, E] that an `Embedding` makes of a column of ids."""
+    """Returns [batch, width]. An `Embedding` of a column of ids gives [batch, 1, width]."""
     if len(candidates.shape) == 2:
         return candidates
     if candidates.shape.is_compatible_with([None, 1, None]):

@@ -13,16 +13,27 @@ from dien_tf.layers.mlp import MLP, Dense
 
 @register
 class Attention(KernelLayer):
-    """Softmax over a history's steps of a score between each step h and the candidate e.
+    """Weighs the steps of a history by how well each one matches a candidate.
+
+    Each step h gets a score against the candidate e. A softmax over the history's real steps turns
+    the scores into weights that sum to 1.
 
     Args:
-        score: "bilinear" is the paper's `h W e`. "mlp" is an 80-40-1 network on
-            `[q, h, q - h, q * h]`, where q is e after a dense layer and PReLU. "din" is the same
-            with q = e.
+        score: How a step is scored. "bilinear" is the paper's `h W e`. "mlp" is an 80-40-1 network
+            on `[q, h, q - h, q * h]`, where q is e after a dense layer and PReLU. "din" is the
+            same network with q = e, so the candidates must be as wide as the steps.
+        **kwargs: `kernel` ("auto", "fused" or "tf"), and the arguments of any Keras layer.
 
-    Call it on `inputs` [B, T, H] and `candidates` [B, E] or [B, 1, E] for weights [B, T], which
-    are zero where masked. With `ranges`, `inputs` is [N, H], `candidates` is [S, E] and the weights
-    are [P].
+    Call arguments:
+        inputs: The steps, `[batch, time, width]`. With `ranges`, `[rows, width]`.
+        candidates: One for each history, `[batch, features]` or `[batch, 1, features]`.
+        mask: `[batch, time]`, true at real steps. The default is the mask that Keras propagates.
+        ranges: Each history as a range of the rows of `inputs`, in place of padding and a mask.
+
+    Returns:
+        The weights, `[batch, time]`, which are zero at masked steps. With `ranges`, `[steps]`.
+
+    Example:
 
     >>> Attention()(tf.ones([1, 4, 3]), tf.ones([1, 2])).numpy()
     array([[0.25, 0.25, 0.25, 0.25]], dtype=float32)
@@ -41,9 +52,11 @@ class Attention(KernelLayer):
                 f"score='din' needs candidates as wide as the inputs, {width}, "
                 f"not {candidates_shape[-1]}"
             )
-        if self.score != "din":
-            linear = self.score == "bilinear"
-            self.to_query = Dense(width, None if linear else "prelu", not linear, **self.inherited)
+        if self.score == "bilinear":
+            self.to_query = Dense(width, use_bias=False, **self.inherited)
+            self.to_query.build(candidates_shape)
+        elif self.score == "mlp":
+            self.to_query = Dense(width, "prelu", **self.inherited)
             self.to_query.build(candidates_shape)
         if self.score != "bilinear":
             self.mlp = MLP((80, 40), "sigmoid", **self.inherited)
@@ -65,11 +78,12 @@ class Attention(KernelLayer):
         tf.debugging.assert_equal(
             tf.shape(candidates)[0], packing.size[0], "there must be one candidate for each history"
         )
-        return packing.unpack(self._softmax(packing.pack(inputs), candidates, packing.ranges))
+        weights = self._softmax(packing.pack(inputs), candidates, packing.ranges)
+        return packing.unpack(weights)
 
-    def _softmax(self, rows: tf.Tensor, queries: tf.Tensor, ranges: Ranges) -> tf.Tensor:
+    def _softmax(self, rows: tf.Tensor, candidates: tf.Tensor, ranges: Ranges) -> tf.Tensor:
         rows = self.to_math(rows)
-        queries = self.to_math(queries if self.score == "din" else self.to_query(queries))
+        queries = self.to_math(candidates if self.score == "din" else self.to_query(candidates))
         if self.score == "bilinear":
             scores = self.ops.dots(rows, queries, ranges)
         else:

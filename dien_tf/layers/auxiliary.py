@@ -16,22 +16,35 @@ _NEVER_PICKED = -1e9
 
 @register
 class AuxiliaryLoss(KernelLayer):
-    """Each history's sum over t of `-log s(h[t], e[t + 1]) - log(1 - s(h[t], negative[t + 1]))`.
+    """The loss that makes each interest predict the behaviour that comes next.
+
+    With interests h, behaviours e and a probability s, a history's loss is the sum over t of
+    `-log s(h[t], e[t + 1]) - log(1 - s(h[t], negative[t + 1]))`. The layer returns the loss rather
+    than adding it to the model's, so that the caller can divide by a count over all replicas.
 
     Args:
-        score: s is the sigmoid of "inner", the inner product, or of "mlp", a 100-50-1 network on
-            `[h, e]`. With "softmax", the loss is that of picking e[t + 1] by inner product from
-            among the batch's first 256 negatives, less any that are that same item.
+        score: With "inner", s is the sigmoid of the inner product. With "mlp", it is the sigmoid
+            of a 100-50-1 network on `[h, e]`. With "softmax", the loss is instead that of picking
+            e[t + 1] by inner product from among the batch's first 256 negatives. Negatives that
+            are the same item as e[t + 1] are left out.
+        **kwargs: `kernel` ("auto", "fused" or "tf"), and the arguments of any Keras layer.
 
-    Call it on `inputs` (the interests) [B, T, H], and `behaviours` and `negatives` [B, T, E], for
-    [B]. With `ranges`, they are [N, H] and [N, E], and the result is [S]. It returns the loss
-    rather than adding it, so that the caller can divide by a global count.
+    Call arguments:
+        inputs: The interests, `[batch, time, units]`. With `ranges`, `[rows, units]`.
+        behaviours: The embedded history, `[batch, time, width]`. With `ranges`, `[rows, width]`.
+        negatives: A sampled item for each behaviour, of the same shape.
+        mask: `[batch, time]`, true at real steps. The default is the mask that Keras propagates.
+        ranges: Each history as a range of rows, in place of padding and a mask.
+        ids: With `ranges` and "softmax", the item ids of the behaviours and of the negatives, each
+            `[rows]`, with 0 for unknown. Where ids are missing, equal vectors are the same item.
 
-    Equal vectors are the same item. With `ranges`, `ids` may also give the item ids [N] of the
-    behaviours and of the negatives, with 0 for unknown.
+    Returns:
+        Each history's loss, `[batch]`.
+
+    Example:
 
     >>> zeros = tf.zeros([1, 3, 2])
-    >>> round(float(AuxiliaryLoss()(zeros, zeros, zeros)[0]), 3)  # 2 steps of 2 log 2
+    >>> round(float(AuxiliaryLoss()(zeros, zeros, zeros)[0]), 3)  # two steps, each 2 * log(2)
     2.773
     """
 
@@ -92,18 +105,27 @@ class AuxiliaryLoss(KernelLayer):
         ranges: Ranges,
         ids: tuple[tf.Tensor, tf.Tensor] | None,
     ) -> tf.Tensor:
-        steps = Ranges(ranges.starts, tf.maximum(ranges.lengths - 1, 0))
-        h, wanted = take(h, steps.rows), take(e, steps.rows + 1)
+        steps = ranges.without_last_rows()
+        next_rows = steps.rows + 1
+        h, wanted = take(h, steps.rows), take(e, next_rows)
         shared = sampled[:_SHARED_NEGATIVES]
+
+        # A negative that is the wanted item itself must not compete with it.
         wanted_keys, shared_keys = _keys(wanted), _keys(shared)
         if ids is not None:
-            wanted_ids, shared_ids = tf.gather(ids[0], steps.rows + 1), ids[1][:_SHARED_NEGATIVES]
+            behaviour_ids, negative_ids = ids
+            wanted_ids = tf.gather(behaviour_ids, next_rows)
+            shared_ids = negative_ids[:_SHARED_NEGATIVES]
             wanted_keys = tf.where(wanted_ids > 0, wanted_ids, wanted_keys)
             shared_keys = tf.where(shared_ids > 0, shared_ids, shared_keys)
-        left_out = tf.where(tf.equal(wanted_keys[:, None], shared_keys), _NEVER_PICKED, 0.0)
-        scores = tf.matmul(h, shared, transpose_b=True) + tf.cast(left_out, h.dtype)
-        clicked = tf.reduce_sum(h * wanted, axis=1)
-        return steps.sum(tf.nn.softplus(tf.reduce_logsumexp(scores, axis=1) - clicked))
+        same_item = tf.equal(wanted_keys[:, None], shared_keys)
+        penalty = tf.cast(tf.where(same_item, _NEVER_PICKED, 0.0), h.dtype)
+
+        negative_scores = tf.matmul(h, shared, transpose_b=True) + penalty
+        wanted_scores = tf.reduce_sum(h * wanted, axis=1)
+        # This is the cross-entropy of a softmax over the wanted item and the negatives.
+        losses = tf.nn.softplus(tf.reduce_logsumexp(negative_scores, axis=1) - wanted_scores)
+        return steps.sum(losses)
 
     def _mlp_scores(self, h: tf.Tensor, e: tf.Tensor) -> tf.Tensor:
         return self.to_math(self.mlp(tf.concat([h, e], axis=1)))

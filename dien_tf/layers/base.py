@@ -19,7 +19,7 @@ class KernelLayer(keras.layers.Layer):
     """A layer that runs on a fused op or on its twin. The weights are the same either way."""
 
     def __init__(self, kernel: str = "auto", **kwargs: Any) -> None:
-        forks.check_tensorflow_can_run()  # every model, and so every scorer, starts with a layer
+        forks.check_tensorflow_can_run()  # here, because any model or scorer first makes a layer
         super().__init__(**kwargs)
         self.kernel_choice = kernel
         # Rounding errors add up along a sequence, so half-precision policies compute in float32.
@@ -38,11 +38,13 @@ class KernelLayer(keras.layers.Layer):
         return {"kernel": self.kernel_choice, "dtype": self.dtype_policy}
 
     def weight(self, name: str, shape: Shape, initializer: Any, trainable: bool = True) -> Any:
+        """Adds a weight that Keras does not round to half precision when it is read."""
         return self.add_weight(
             name=name, shape=shape, initializer=initializer, trainable=trainable, autocast=False
         )
 
     def to_math(self, value: Any) -> tf.Tensor:
+        """The value in the dtype that the ops compute in."""
         return tf.cast(tf.convert_to_tensor(value), self.math_dtype)
 
     def get_config(self) -> dict[str, Any]:
@@ -50,7 +52,7 @@ class KernelLayer(keras.layers.Layer):
 
 
 class Packing:
-    """Moves between padded [B, T, ...] tensors and their real steps, [P, ...]."""
+    """Moves between padded [batch, time, ...] tensors and their real steps, [steps, ...]."""
 
     def __init__(self, padded: tf.Tensor, mask: tf.Tensor | None) -> None:
         if len(padded.shape) != 3:
@@ -71,6 +73,7 @@ class Packing:
         )
 
     def pack(self, padded: tf.Tensor) -> tf.Tensor:
+        """Lists the real steps, sequence by sequence."""
         tf.debugging.assert_equal(
             tf.shape(padded)[:2],
             self.size,
@@ -81,7 +84,7 @@ class Packing:
         return tf.gather_nd(padded, self.places)
 
     def unpack(self, steps: tf.Tensor) -> tf.Tensor:
-        """Masked steps are zero."""
+        """Puts the steps back in their places, with zeros at masked steps."""
         shape = tf.concat([self.size, tf.shape(steps)[1:]], axis=0)
         if self.mask is None:
             padded = tf.reshape(steps, shape)

@@ -12,13 +12,29 @@ from dien_tf.layers.base import KernelLayer, Shape, register
 
 @register
 class Dice(KernelLayer):
-    """`x * (p + alpha * (1 - p))`, where p is the sigmoid of x standardised on its last axis.
+    """An activation like PReLU, whose bend is smooth and follows the mean of its inputs.
+
+    It computes `x * (p + alpha * (1 - p))`. Here p is the sigmoid of x after each feature is
+    standardised, and alpha is learnt for each feature.
 
     Training uses the statistics of the global batch, over all replicas. Inference uses their
     moving averages, so a row's result does not depend on the other rows.
 
-    `mask`, given or propagated, has the leading axes of the inputs, and is passed on. Masked
-    entries are transformed like the others, but stay out of the statistics.
+    Args:
+        momentum: The share of the moving averages that each training step keeps, from 0 to below 1.
+        **kwargs: `kernel` ("auto", "fused" or "tf"), and the arguments of any Keras layer.
+
+    Call arguments:
+        inputs: `[..., features]`.
+        mask: True at real entries, with the leading axes of `inputs`. The default is the mask that
+            Keras propagates, and it is passed on. Masked entries are transformed like the others,
+            but stay out of the statistics.
+        training: Whether to use this batch's statistics and update the moving averages.
+
+    Returns:
+        A tensor of the shape of `inputs`.
+
+    Example:
 
     >>> Dice()(tf.zeros([4, 3])).shape
     TensorShape([4, 3])
@@ -36,14 +52,7 @@ class Dice(KernelLayer):
         self.alpha = self.weight("alpha", (width,), "zeros")
         # Moving averages of 1, the mean and the variance. Dividing by the first removes the pull
         # of the starting values, which would swamp the small variances of a young network.
-        self.moments = self.weight(
-            "moments",
-            (3, width),
-            lambda shape, dtype: (
-                tf.constant([[1e-12], [0], [1e-12]], dtype) * tf.ones(shape, dtype)
-            ),
-            trainable=False,
-        )
+        self.moments = self.weight("moments", (3, width), _initial_moments, trainable=False)
 
     def call(
         self, inputs: tf.Tensor, *, mask: tf.Tensor | None = None, training: bool = False
@@ -71,6 +80,12 @@ class Dice(KernelLayer):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "momentum": self.momentum}
+
+
+def _initial_moments(shape: Shape, dtype: str) -> tf.Tensor:
+    """A mean of 0 and a variance of 1, with so little weight that the first batch replaces them."""
+    weight = 1e-12
+    return tf.constant([[weight], [0], [weight]], dtype) * tf.ones(shape, dtype)
 
 
 def _as_matrix(values: tf.Tensor) -> tf.Tensor:

@@ -53,7 +53,22 @@ class Dense(KernelLayer):
 
 @register
 class MLP(KernelLayer):
-    """Hidden layers of the given widths, then one logit: [rows, D] to [rows].
+    """A stack of dense layers that ends in one logit for each row.
+
+    Args:
+        widths: The width of each hidden layer. With none, the logit is linear in the inputs.
+        activation: "dice", "prelu" or "sigmoid". It follows each hidden layer.
+        **kwargs: `kernel` ("auto", "fused" or "tf"), and the arguments of any Keras layer.
+
+    Call arguments:
+        inputs: `[rows, features]`.
+        mask: `[rows]`, false for rows that must stay out of Dice's statistics.
+        training: Whether Dice uses this batch's statistics and updates its moving averages.
+
+    Returns:
+        The logits, `[rows]`.
+
+    Example:
 
     >>> MLP([8, 4], "dice")(tf.ones([5, 3])).shape
     TensorShape([5])

@@ -14,7 +14,8 @@ from dien_tf.ops.scan import Weights
 
 class _Recurrent(KernelLayer):
     cell: str
-    positional_tensors: int  # the next one is the initial state of `keras.layers.GRU`
+    # How many tensors a call takes. `keras.layers.GRU` would read one more as an initial state.
+    positional_tensors: int
 
     def __init__(
         self,
@@ -26,7 +27,8 @@ class _Recurrent(KernelLayer):
         gate_bias: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(kernel, **arguments.without_keras_gru_options(type(self).__name__, kwargs))
+        layer_options = arguments.without_keras_gru_options(type(self).__name__, kwargs)
+        super().__init__(kernel, **layer_options)
         self.units = arguments.positive_int("units", units)
         self.reset_after = arguments.boolean("reset_after", reset_after)
         self.return_sequences = arguments.boolean("return_sequences", return_sequences)
@@ -50,13 +52,16 @@ class _Recurrent(KernelLayer):
         self.recurrent_matrix = self.weight(
             "recurrent_kernel", (units, 3 * units), self.recurrent_initializer
         )
-        bias = [self.gate_bias] * (2 * units) + [0.0] * units
-        initial = [bias, [0.0] * (3 * units)] if self.reset_after else bias
-        self.bias = self.weight(
-            "bias",
-            (2, 3 * units) if self.reset_after else (3 * units,),
-            lambda shape, dtype: tf.constant(initial, dtype),
-        )
+        bias_shape = (2, 3 * units) if self.reset_after else (3 * units,)
+        self.bias = self.weight("bias", bias_shape, self._initial_bias)
+
+    def _initial_bias(self, shape: Shape, dtype: str) -> tf.Tensor:
+        gates, candidate = [self.gate_bias] * (2 * self.units), [0.0] * self.units
+        input_bias = gates + candidate
+        if not self.reset_after:
+            return tf.constant(input_bias, dtype)
+        recurrent_bias = [0.0] * (3 * self.units)
+        return tf.constant([input_bias, recurrent_bias], dtype)
 
     def _run(
         self,
@@ -70,7 +75,8 @@ class _Recurrent(KernelLayer):
             return self._scan(inputs, attention, ranges, training)
         packing = Packing(inputs, mask)
         if attention is not None:
-            attention = tf.squeeze(attention, 2) if len(attention.shape) == 3 else attention
+            if len(attention.shape) == 3:
+                attention = tf.squeeze(attention, 2)
             packing.check("attention", attention)
             attention = packing.pack(attention)
         states = self._scan(packing.pack(inputs), attention, packing.ranges, training)
@@ -81,16 +87,22 @@ class _Recurrent(KernelLayer):
         # As in Keras, a masked step repeats the last output, and is zero before the first.
         seen = tf.cumsum(tf.cast(packing.mask, tf.int32), axis=1)
         places = tf.where(seen > 0, packing.ranges.starts[:, None] + seen, 0)
-        return take(tf.pad(states, [[1, 0], [0, 0]]), places)
+        zeros_then_states = tf.pad(states, [[1, 0], [0, 0]])
+        return take(zeros_then_states, places)
 
     def _scan(
         self, inputs: tf.Tensor, attention: tf.Tensor | None, ranges: Ranges, training: bool
     ) -> tf.Tensor:
+        weights = Weights(
+            self.to_math(self.input_matrix),
+            self.to_math(self.recurrent_matrix),
+            self.to_math(self.bias),
+        )
         states = self.ops.scan(
             self.cell,
             self.to_math(inputs),
             None if attention is None else self.to_math(attention),
-            Weights(*map(self.to_math, (self.input_matrix, self.recurrent_matrix, self.bias))),
+            weights,
             ranges,
             self.return_sequences,
             bool(training),
@@ -101,7 +113,9 @@ class _Recurrent(KernelLayer):
         return previous_mask if self.return_sequences else None
 
     def compute_output_shape(self, inputs_shape: Shape) -> Shape:
-        return (*inputs_shape[: 2 if self.return_sequences else 1], self.units)
+        if self.return_sequences:
+            return (*inputs_shape[:2], self.units)
+        return (inputs_shape[0], self.units)
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -116,21 +130,31 @@ class _Recurrent(KernelLayer):
 
 @register
 class GRU(_Recurrent):
-    """A GRU on the fused scan.
+    """A gated recurrent unit, which runs a whole sequence in one op.
+
+    It gives the results of `keras.layers.GRU`, from a state that starts at zero.
 
     Args:
-        units: Width of the state.
-        reset_after: Apply the reset gate after the recurrent product, as Keras and cuDNN do.
-        return_sequences: Return every state, not only the last.
+        units: The width of the state.
+        reset_after: Whether the reset gate acts after the recurrent product, as in Keras and cuDNN.
+        return_sequences: Whether to return every state, not only the last.
         kernel: "fused", "tf" for the pure-TensorFlow twin, or "auto" for the first that works.
-        recurrent_initializer: Of the recurrent matrix.
-        gate_bias: Initial bias of the update and reset gates.
+        recurrent_initializer: The initializer of the recurrent matrix.
+        gate_bias: The initial bias of the update and reset gates.
+        **kwargs: The arguments of any Keras layer. Other options of `keras.layers.GRU` must have
+            their default values.
 
-    Any other option of `keras.layers.GRU` must have its default value. The state starts at zero.
+    Call arguments:
+        inputs: `[batch, time, features]`. With `ranges`, `[rows, features]`.
+        mask: `[batch, time]`, true at real steps. The default is the mask that Keras propagates.
+        ranges: Each sequence as a range of the rows of `inputs`, in place of padding and a mask.
+        training: Whether to keep the gates, which makes the gradient quicker to compute.
 
-    Call it on `inputs` [B, T, D], with `mask` [B, T] or the mask that Keras propagates, for
-    [B, units] or [B, T, units]. With `ranges`, `inputs` is [N, D], and the result is [S, units] or
-    [P, units].
+    Returns:
+        Each sequence's last state, `[batch, units]`. With `return_sequences`, every state:
+        `[batch, time, units]`, or `[steps, units]` with `ranges`.
+
+    Example:
 
     >>> GRU(8)(tf.ones([2, 5, 3])).shape
     TensorShape([2, 8])
@@ -170,7 +194,24 @@ class _Attentional(_Recurrent):
 class AGRU(_Attentional):
     """A GRU whose update gate is replaced by the attention.
 
-    It takes `GRU`'s arguments, and is called with `attention` too: [B, T], or [P] with `ranges`.
+    A step with attention 0 leaves the state as it is, and one with attention 1 replaces it.
+
+    Args:
+        units: The width of the state.
+        **kwargs: The other arguments of `GRU`.
+
+    Call arguments:
+        inputs: `[batch, time, features]`. With `ranges`, `[rows, features]`.
+        attention: A weight for each step, `[batch, time]`. With `ranges`, `[steps]`.
+        mask: `[batch, time]`, true at real steps. The default is the mask that Keras propagates.
+        ranges: Each sequence as a range of the rows of `inputs`, in place of padding and a mask.
+        training: Whether to keep the gates, which makes the gradient quicker to compute.
+
+    Returns:
+        Each sequence's last state, `[batch, units]`. With `return_sequences`, every state:
+        `[batch, time, units]`, or `[steps, units]` with `ranges`.
+
+    Example:
 
     >>> AGRU(8)(tf.ones([2, 5, 3]), tf.fill([2, 5], 0.2)).shape
     TensorShape([2, 8])
@@ -181,10 +222,26 @@ class AGRU(_Attentional):
 
 @register
 class AUGRU(_Attentional):
-    """A GRU whose update gate is scaled by the attention. It is called like `AGRU`.
+    """A GRU whose update gate is scaled by the attention.
 
-    It takes `GRU`'s arguments and `gate`. With "paper", zero attention holds the state. With
-    "released", as in the authors' code, zero attention is a plain GRU step.
+    Args:
+        units: The width of the state.
+        gate: With "paper", a step with attention 0 leaves the state as it is. With "released", as
+            in the authors' code, such a step is a plain GRU step.
+        **kwargs: The other arguments of `GRU`.
+
+    Call arguments:
+        inputs: `[batch, time, features]`. With `ranges`, `[rows, features]`.
+        attention: A weight for each step, `[batch, time]`. With `ranges`, `[steps]`.
+        mask: `[batch, time]`, true at real steps. The default is the mask that Keras propagates.
+        ranges: Each sequence as a range of the rows of `inputs`, in place of padding and a mask.
+        training: Whether to keep the gates, which makes the gradient quicker to compute.
+
+    Returns:
+        Each sequence's last state, `[batch, units]`. With `return_sequences`, every state:
+        `[batch, time, units]`, or `[steps, units]` with `ranges`.
+
+    Example:
 
     >>> AUGRU(8, return_sequences=True)(tf.ones([2, 5, 3]), tf.fill([2, 5], 0.2)).shape
     TensorShape([2, 5, 8])

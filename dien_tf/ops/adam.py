@@ -11,14 +11,21 @@ BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
 
 
 class State(NamedTuple):
+    """A weight, with the moving averages of its gradient and of the gradient's square."""
+
     weight: tf.Variable
     mean: tf.Variable
     square: tf.Variable
 
 
 def fused_adam(states: Sequence[State], gradients: Sequence[tf.Tensor], rate: tf.Tensor) -> None:
-    handles = ([variable.handle for variable in part] for part in zip(*states, strict=True))
-    library.load().ops.dien_adam(rate, *handles, list(gradients), BETA_1, BETA_2, EPSILON)
+    """Updates every weight from its dense gradient."""
+    weights = [state.weight.handle for state in states]
+    means = [state.mean.handle for state in states]
+    squares = [state.square.handle for state in states]
+    library.load().ops.dien_adam(
+        rate, weights, means, squares, list(gradients), BETA_1, BETA_2, EPSILON
+    )
 
 
 def twin_adam(states: Sequence[State], gradients: Sequence[tf.Tensor], rate: tf.Tensor) -> None:
@@ -27,7 +34,7 @@ def twin_adam(states: Sequence[State], gradients: Sequence[tf.Tensor], rate: tf.
             var=state.weight.handle,
             m=state.mean.handle,
             v=state.square.handle,
-            beta1_power=0.0,
+            beta1_power=0.0,  # powers of zero turn off this op's own bias correction
             beta2_power=0.0,
             lr=rate,
             beta1=BETA_1,

@@ -17,11 +17,8 @@ def fused_auxiliary(
 
 @tf.RegisterGradient("DienAuxiliary")
 def _auxiliary_gradient(op: tf.Operation, d_losses: tf.Tensor, _: object) -> list[tf.Tensor | None]:
-    return [
-        *library.load().ops.dien_auxiliary_grad(*op.inputs, op.outputs[1], d_losses),
-        None,
-        None,
-    ]
+    gradients = library.load().ops.dien_auxiliary_grad(*op.inputs, op.outputs[1], d_losses)
+    return [*gradients, None, None]  # the starts and the lengths have no gradient
 
 
 def _inner_products(h: tf.Tensor, e: tf.Tensor) -> tf.Tensor:
@@ -42,7 +39,8 @@ def scored_losses(
     score: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
 ) -> tf.Tensor:
     """The loss of each range, [S], where `score` gives a logit for each (interest, item) pair."""
-    steps = Ranges(ranges.starts, tf.maximum(ranges.lengths - 1, 0))
+    steps = ranges.without_last_rows()
     h = take(interests, steps.rows)
-    clicked, sampled = (score(h, take(items, steps.rows + 1)) for items in (behaviours, negatives))
+    clicked = score(h, take(behaviours, steps.rows + 1))
+    sampled = score(h, take(negatives, steps.rows + 1))
     return steps.sum(tf.nn.softplus(-clicked) + tf.nn.softplus(sampled))

@@ -38,11 +38,7 @@ def sources(device: Device = "cpu") -> list[Path]:
     paths = [path for path in paths if path.suffix in _SUFFIXES]
     if device == "cpu":
         return [path for path in paths if not _gpu_only(path)]
-    return [
-        path
-        for path in paths
-        if _gpu_only(path) or path.suffix != ".cc" or path.parent == SOURCE_ROOT
-    ]
+    return [path for path in paths if not _cpu_only(path)]
 
 
 def nvcc() -> str | None:
@@ -50,7 +46,7 @@ def nvcc() -> str | None:
 
 
 def library_name(device: Device = "cpu") -> str:
-    """Differs wherever a library could not be reused: TensorFlow promises no stable ABI."""
+    """A name that changes with the sources and with TensorFlow, which has no stable ABI."""
     abi = [flag for flag in tf.sysconfig.get_compile_flags() if not flag.startswith("-I")]
     digest = hashlib.sha256(
         repr([tf.version.GIT_VERSION, platform.machine(), abi, _FLAGS]).encode()
@@ -86,6 +82,11 @@ def compile_library(target: Path, device: Device = "cpu") -> None:
         ]
         list(pool.map(_run, commands))
         _run([*linker, "-shared", *objects, *libraries, "-o", str(target)])
+
+
+def _cpu_only(path: Path) -> bool:
+    """Headers, and the files at the top of the source folder, go into both libraries."""
+    return path.suffix == ".cc" and path.parent != SOURCE_ROOT and not _gpu_only(path)
 
 
 def _gpu_only(path: Path) -> bool:

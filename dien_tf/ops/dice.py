@@ -44,10 +44,12 @@ def twin_dice(
         mean = column_sums(inputs) / divisor
         variance = column_sums(tf.square(inputs - mean)) / divisor
         latest = tf.stack([tf.ones_like(mean), mean, variance])
-        if real is not None:  # a batch of nothing but padding teaches nothing
+        if real is not None:
+            # A batch that is all padding must leave the averages as they are.
             latest = tf.where(count > 0, latest, moments)
         moments += (1 - momentum) * (tf.stop_gradient(latest) - moments)
     else:
+        # The average of 1 is the total weight of the batches so far, so this gives weighted means.
         mean, variance = tf.unstack(moments[1:] / moments[0])
     p = tf.sigmoid((inputs - mean) * tf.math.rsqrt(variance + _EPSILON))
     return inputs * (p + alpha * (1 - p)), moments

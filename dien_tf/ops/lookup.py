@@ -15,8 +15,10 @@ def _lookup_gradient(op: tf.Operation, *upstream: tf.Tensor) -> list[tf.IndexedS
     # Asking for the table's shape at run time would keep it in use, and its update would copy it.
     shape = tf.constant(table.shape.as_list())
     slices = tf.IndexedSlices(tf.concat(upstream, axis=0), tf.concat(rows, axis=0), shape)
-    return [slices, *[None] * len(rows)]
+    no_gradients = [None] * len(rows)
+    return [slices, *no_gradients]
 
 
 def twin_lookup(table: tf.Variable, rows: list[tf.Tensor]) -> list[tf.Tensor]:
-    return tf.split(tf.gather(table, tf.concat(rows, axis=0)), [tf.size(part) for part in rows])
+    vectors = tf.gather(table, tf.concat(rows, axis=0))
+    return tf.split(vectors, [tf.size(part) for part in rows])

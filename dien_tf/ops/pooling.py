@@ -33,12 +33,15 @@ def _contract(contraction: str, *inputs: tf.Tensor) -> tf.Tensor:
 
 @tf.RegisterGradient("DienContract")
 def _contract_gradient(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor | None]:
-    left, right, *layout = op.inputs
-    contractions = {
-        b"dots": [("spread", right, upstream), ("sums", left, upstream)],
-        b"sums": [("spread", upstream, right), ("dots", left, upstream)],
-    }[op.get_attr("contraction")]
-    return [*(_contract(*arguments, *layout) for arguments in contractions), None, None, None]
+    """Each gradient is another contraction. "spread" adds weighted vectors to their rows."""
+    rows, other, *layout = op.inputs
+    if op.get_attr("contraction") == b"dots":
+        d_rows = _contract("spread", other, upstream, *layout)
+        d_other = _contract("sums", rows, upstream, *layout)
+    else:
+        d_rows = _contract("spread", upstream, other, *layout)
+        d_other = _contract("dots", rows, upstream, *layout)
+    return [d_rows, d_other, None, None, None]
 
 
 def fused_softmax(scores: tf.Tensor, ranges: Ranges) -> tf.Tensor:

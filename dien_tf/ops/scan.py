@@ -77,43 +77,58 @@ def twin_scan(
     return_sequences: bool = False,
     training: bool = False,
 ) -> tf.Tensor:
-    """`fused_scan` in stock ops. With the longest ranges first, step t runs a prefix of them."""
+    """`fused_scan` in stock ops.
+
+    The ranges are sorted with the longest first. Those that still run at time t are then the first
+    rows of the state, which shrinks as ranges end, so no work is spent on padding.
+    """
     units = weights.recurrent_matrix.shape[0]
     order = tf.argsort(ranges.lengths, direction="DESCENDING", stable=True)
     longest = tf.maximum(tf.reduce_max(ranges.lengths), 1)
+    # running[t] counts the ranges longer than t. The signs give searchsorted an ascending list.
     running = tf.searchsorted(-tf.gather(ranges.lengths, order), -tf.range(longest + 1))
+    # The same steps, listed time by time: range t of `by_time` holds the ranges that run at t.
     by_time = Ranges(tf.zeros([longest], tf.int32), running[:-1])
     first_steps = tf.gather(tf.cumsum(ranges.lengths, exclusive=True), order)
 
-    projected = inputs @ weights.input_matrix + (
-        weights.bias[0] if weights.reset_after else weights.bias
-    )
+    input_bias = weights.bias[0] if weights.reset_after else weights.bias
+    projected = inputs @ weights.input_matrix + input_bias
     sources = [_Source(projected, tf.gather(ranges.starts, order), parts=3)]
-    sources += [] if attention is None else [_Source(attention[:, None], first_steps, parts=1)]
-    readers = [(_laid_out if training else _gathered)(source, by_time) for source in sources]
+    if attention is not None:
+        sources.append(_Source(attention[:, None], first_steps, parts=1))
+    make_reader = _laid_out if training else _gathered
+    readers = [make_reader(source, by_time) for source in sources]
 
     def advance(t: tf.Tensor, state: tf.Tensor, kept: tf.TensorArray) -> tuple[object, ...]:
-        state = _step(cell, weights, state, *(part for read in readers for part in read(t)))
+        step_inputs = [part for read in readers for part in read(t)]
+        state = _step(cell, weights, state, *step_inputs)
         if return_sequences:
             return t + 1, state[: running[t + 1]], kept.write(t, state)
+        # Short ranges end first but come last in the order, so `kept` is filled from its end.
         going_on, ended = tf.split(state, [running[t + 1], -1])
         return t + 1, going_on, kept.write(longest - 1 - t, ended)
 
+    initial_state = tf.zeros([running[0], units], inputs.dtype)
     *_, kept = tf.while_loop(
         lambda t, *_: t < longest,
         advance,
-        (0, tf.zeros([running[0], units], inputs.dtype), _time_steps(inputs, longest, units)),
+        (0, initial_state, _time_steps(inputs, longest, units)),
         shape_invariants=(tf.TensorShape([]), tf.TensorShape([None, units]), tf.TensorShape(None)),
     )
     states = tf.ensure_shape(kept.concat(), [None, units])
     if return_sequences:
         return take(states, tf.math.invert_permutation(_places(first_steps, by_time)))
-    with_empty = tf.pad(states, [[0, ranges.count - running[0]], [0, 0]])
+    empty_ranges = ranges.count - running[0]
+    with_empty = tf.pad(states, [[0, empty_ranges], [0, 0]])
     return take(with_empty, tf.math.invert_permutation(order))
 
 
 class _Source(NamedTuple):
-    """Step t reads `values[firsts + t]` for the ranges that still run, in equal parts."""
+    """An input of the cell.
+
+    Time t reads `values[firsts + t]` for the ranges that still run, and splits the columns into
+    `parts` tensors of equal width.
+    """
 
     values: tf.Tensor
     firsts: tf.Tensor
@@ -124,18 +139,24 @@ _Reader = Callable[[tf.Tensor], list[tf.Tensor]]
 
 
 def _gathered(source: _Source, by_time: Ranges) -> _Reader:
-    """The quicker reader, but each step's gradient is as large as all the values."""
+    """Gathers each step's rows as they are needed.
+
+    This is the quicker reader for inference. In training, every step would make a gradient as
+    large as all the values.
+    """
     parts = tf.split(source.values, source.parts, axis=1)
     return lambda t: [tf.gather(part, source.firsts[: by_time.lengths[t]] + t) for part in parts]
 
 
 def _laid_out(source: _Source, by_time: Ranges) -> _Reader:
+    """Sorts the rows by time once, so that each step's gradient is only as large as its rows."""
     rows = take(source.values, _places(source.firsts, by_time))
     steps = _time_steps(rows, by_time.count, rows.shape[1]).split(rows, by_time.lengths)
     return lambda t: tf.split(steps.read(t), source.parts, axis=1)
 
 
 def _places(firsts: tf.Tensor, by_time: Ranges) -> tf.Tensor:
+    """The row that each step reads, with the steps listed time by time."""
     return tf.gather(firsts, by_time.rows) + by_time.owners
 
 
@@ -152,14 +173,21 @@ def _step(
     x_c: tf.Tensor,
     a: tf.Tensor | None = None,
 ) -> tf.Tensor:
+    """The next state, from the state `h`, the projected input `x` and the attention `a`.
+
+    z is the update gate, r the reset gate and c the candidate state.
+    """
     if weights.reset_after:
         recurrent = tf.nn.bias_add(h @ weights.recurrent_matrix, weights.bias[1])
         h_z, h_r, h_c = tf.split(recurrent, 3, axis=1)
         h_c *= tf.sigmoid(_sum(x_r, h_r))
     else:
         u_z, u_r, u_c = tf.split(weights.recurrent_matrix, 3, axis=1)
-        h_z, h_c = h @ u_z, (tf.sigmoid(_sum(x_r, h @ u_r)) * h) @ u_c
-    z, c = tf.sigmoid(_sum(x_z, h_z)), tf.tanh(_sum(x_c, h_c))
+        h_z = h @ u_z
+        r = tf.sigmoid(_sum(x_r, h @ u_r))
+        h_c = (r * h) @ u_c
+    z = tf.sigmoid(_sum(x_z, h_z))
+    c = tf.tanh(_sum(x_c, h_c))
     return _sum(h, _UPDATE_WEIGHTS[cell](z, a) * _sum(c, -h))
 
 

@@ -27,8 +27,9 @@ def disagreement(device: str) -> str | None:
         except tf.errors.OpError as error:
             return f"the fused {cell} fails on {device}: {' '.join(error.message.split())}"
         for name, value in expected.items():
-            error_size = np.abs(actual[name] - value).max() / max(1, np.abs(value).max())
-            if not error_size < _TOLERANCE:  # true of NaN too
+            scale = max(1, np.abs(value).max())
+            error_size = np.abs(actual[name] - value).max() / scale
+            if np.isnan(error_size) or error_size >= _TOLERANCE:
                 return (
                     f"the fused {cell} differs from its twin on {device}, "
                     f"by {error_size:.2g} in the {name}"
