@@ -7,9 +7,18 @@ from numpy.typing import ArrayLike, NDArray
 
 
 def auc(y_true: ArrayLike, y_pred: ArrayLike) -> float:
-    """(concordant pairs + half the tied pairs) / (positives * negatives).
+    """The area under the ROC curve: the chance that a positive scores above a negative.
 
-    It is 0.0 if a class is missing.
+    A tie counts as half.
+
+    Args:
+        y_true: The labels, each 0 or 1, `[rows]`.
+        y_pred: The scores, `[rows]`.
+
+    Returns:
+        A number from 0 to 1. It is 0.0 if either class is missing.
+
+    Example:
 
     >>> auc([0, 1, 1], [0.2, 0.2, 0.9])
     0.75
@@ -20,16 +29,29 @@ def auc(y_true: ArrayLike, y_pred: ArrayLike) -> float:
         return 0.0
     positives.sort()
     negatives.sort()
-    # Searching twice counts a concordant pair twice and a tied pair once.
+    # Both searches count a negative that scores lower, and only the second counts a tie.
     halves = int(negatives.searchsorted(positives, "left").sum())
     halves += int(negatives.searchsorted(positives, "right").sum())
     return halves / (2 * len(positives) * len(negatives))
 
 
 def gauc(y_true: ArrayLike, y_pred: ArrayLike, groups: ArrayLike) -> float:
-    """The mean of each group's AUC, weighted by its rows, over the groups with both classes.
+    """The mean of each group's AUC, weighted by the group's number of rows.
 
-    It is 0.0 if no group has both.
+    Groups that lack either class are left out.
+
+    Args:
+        y_true: The labels, each 0 or 1, `[rows]`.
+        y_pred: The scores, `[rows]`.
+        groups: The group of each row, such as its user, `[rows]`.
+
+    Returns:
+        A number from 0 to 1. It is 0.0 if no group has both classes.
+
+    Example:
+
+    >>> gauc([0, 1, 0, 1], [0.1, 0.2, 0.9, 0.8], ["ann", "ann", "bob", "bob"])
+    0.5
     """
     total, rows = weighted_group_aucs(y_true, y_pred, groups)
     return total / rows if rows else 0.0
@@ -38,48 +60,107 @@ def gauc(y_true: ArrayLike, y_pred: ArrayLike, groups: ArrayLike) -> float:
 def weighted_group_aucs(
     y_true: ArrayLike, y_pred: ArrayLike, groups: ArrayLike
 ) -> tuple[float, int]:
-    """GAUC's numerator and denominator, which add up over disjoint sets of groups."""
+    """The numerator and denominator of `gauc`, which add up over disjoint sets of groups.
+
+    Args:
+        y_true: The labels, each 0 or 1, `[rows]`.
+        y_pred: The scores, `[rows]`.
+        groups: The group of each row, such as its user, `[rows]`.
+
+    Returns:
+        The sum of AUC times rows, and the sum of rows, over the groups with both classes.
+
+    Example:
+
+    >>> weighted_group_aucs([0, 1, 1], [0.1, 0.2, 0.9], ["ann", "ann", "bob"])
+    (2.0, 2)
+    """
     clicked, scores = _checked(y_true, y_pred)
     group = np.unique(np.ravel(groups), return_inverse=True)[1]
-    # Keys order by group, then score, so one search counts within every group.
-    floor = group * len(scores)
-    keys = floor + np.unique(scores, return_inverse=True)[1]
+    score_rank = np.unique(scores, return_inverse=True)[1]
+    # The keys sort by group and then by score, so one search serves all groups at once.
+    lowest_key_of_group = group * len(scores)
+    keys = lowest_key_of_group + score_rank
     negative_keys = np.sort(keys[~clicked])
-    halves = (
-        negative_keys.searchsorted(keys[clicked], "left")
-        + negative_keys.searchsorted(keys[clicked], "right")
-        - 2 * negative_keys.searchsorted(floor[clicked])
-    )
+    in_earlier_groups = negative_keys.searchsorted(lowest_key_of_group[clicked])
+    below = negative_keys.searchsorted(keys[clicked], "left") - in_earlier_groups
+    not_above = negative_keys.searchsorted(keys[clicked], "right") - in_earlier_groups
+
     rows = np.bincount(group)
     positives = np.bincount(group[clicked], minlength=len(rows))
     pairs = positives * (rows - positives)
+    halves = np.bincount(group[clicked], weights=below + not_above, minlength=len(rows))
     mixed = pairs > 0
-    aucs = np.bincount(group[clicked], halves, len(rows))[mixed] / (2 * pairs[mixed])
+    aucs = halves[mixed] / (2 * pairs[mixed])
     return float(aucs @ rows[mixed]), int(rows[mixed].sum())
 
 
 def log_loss(y_true: ArrayLike, y_pred: ArrayLike) -> float:
-    """The mean negative log-likelihood, with probabilities kept 1e-7 away from 0 and 1."""
+    """The mean negative log-likelihood of the labels.
+
+    Probabilities are kept 1e-7 away from 0 and 1, so that the loss is finite.
+
+    Args:
+        y_true: The labels, each 0 or 1, `[rows]`.
+        y_pred: The predicted probabilities, `[rows]`.
+
+    Returns:
+        The loss, in nats.
+
+    Example:
+
+    >>> round(log_loss([0, 1], [0.5, 0.5]), 3)
+    0.693
+    """
     clicked, scores = _checked(y_true, y_pred)
     likelihood = np.clip(np.where(clicked, scores, 1 - scores), 1e-7, 1 - 1e-7)
     return float(-np.log(likelihood).mean(dtype=np.float64))
 
 
 def calibration_bins(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[NDArray[np.float64], ...]:
-    """The mean score, the share clicked and the rows of each tenth of the scores."""
+    """Sorts the rows into tenths by score, to compare the scores with the click rates.
+
+    Equal scores share a bin, so there may be fewer than ten.
+
+    Args:
+        y_true: The labels, each 0 or 1, `[rows]`.
+        y_pred: The predicted probabilities, `[rows]`.
+
+    Returns:
+        Three arrays `[bins]`: the mean score, the share of rows clicked, and the number of rows.
+
+    Example:
+
+    >>> calibration_bins([0, 0, 0, 1], [0.2, 0.2, 0.6, 0.6])
+    (array([0.2, 0.6]), array([0. , 0.5]), array([2., 2.]))
+    """
     clicked, scores = _checked(y_true, y_pred)
-    edges = [-np.inf, *np.unique(np.quantile(scores, np.arange(1, 10) / 10)), np.inf]
-    tenths = ((scores > low) & (scores <= high) for low, high in itertools.pairwise(edges))
-    bins = [
-        (scores[inside].mean(dtype=float), clicked[inside].mean(), inside.sum())
-        for inside in tenths
-        if inside.any()
-    ]
+    deciles = np.unique(np.quantile(scores, np.arange(1, 10) / 10))
+    bins = []
+    for low, high in itertools.pairwise([-np.inf, *deciles, np.inf]):
+        inside = (scores > low) & (scores <= high)
+        if rows := np.count_nonzero(inside):
+            clicks = np.count_nonzero(clicked[inside])
+            bins.append((scores[inside].mean(dtype=float), clicks / rows, rows))
     return tuple(np.array(bins).T)
 
 
 def summary(y_true: ArrayLike, y_pred: ArrayLike) -> dict[str, float]:
-    """The metrics that need no groups. The calibration error is the mean gap over the tenths."""
+    """Every metric that needs no groups.
+
+    Args:
+        y_true: The labels, each 0 or 1, `[rows]`.
+        y_pred: The predicted probabilities, `[rows]`.
+
+    Returns:
+        "auc", "log_loss", "mean_score", "click_rate", "rows" and "calibration_error". The last is
+        the mean gap between score and click rate over the bins of `calibration_bins`.
+
+    Example:
+
+    >>> summary([0, 1], [0.25, 0.75])["calibration_error"]
+    0.25
+    """
     scores, rates, rows = calibration_bins(y_true, y_pred)
     return {
         "auc": auc(y_true, y_pred),
