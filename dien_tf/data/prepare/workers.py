@@ -25,7 +25,7 @@ def _on_dask(partitioner: Partitioner, paths: list[Path], scheduler: str) -> Ite
     except ImportError as error:
         raise DienError("--scheduler needs Dask: pip install '.[dask]'") from error
     with distributed.Client(scheduler, set_as_default=False) as client:
-        # One copy for each worker, which then reads the vocabularies once.
+        # Each worker gets one partitioner for all its tasks, so it reads the vocabularies once.
         shared = client.scatter(partitioner, broadcast=True, hash=False)
         tasks = [client.submit(Partitioner.__call__, shared, path, pure=False) for path in paths]
         try:

@@ -47,12 +47,15 @@ _REVIEW = pa.schema({"reviewerID": pa.string(), "asin": pa.string(), "unixReview
 _LEADING_ASIN = re.compile(rb"\{'asin': '(\w+)'")
 # Hundreds of ids that are never read, and that would take most of the parsing time.
 _RELATED = re.compile(rb"'related': \{[^{}]*\}")
+_PARSING_ERRORS = (SyntaxError, ValueError, TypeError, LookupError, RecursionError, MemoryError)
 
 
 def short_name(dataset: str) -> str | None:
     """The key in CATEGORIES for either of a category's names, in any letter case."""
-    matches = (key for key, full in CATEGORIES.items() if dataset.lower() in (key, full.lower()))
-    return next(matches, None)
+    for key, full_name in CATEGORIES.items():
+        if dataset.lower() in (key, full_name.lower()):
+            return key
+    return None
 
 
 class Amazon2014(Source):
@@ -87,34 +90,48 @@ class Amazon2014(Source):
 
 
 def _categories(path: Path, reviewed: Container[str]) -> pa.Table:
-    """An item's category is the last entry of its first category path."""
+    """The asin and the category of each reviewed item that has one."""
     found: dict[str, str] = {}
     for number, line in lines.lines(path):
-        asin = _LEADING_ASIN.match(line)
-        if asin and asin[1].decode() not in reviewed and line.endswith(b"}"):
+        if _can_be_skipped(line, reviewed):
             continue
         try:
             item = _literal(_RELATED.sub(b"'related': 0", line).decode().strip())
-            paths = item.get("categories")
-            if item["asin"] in reviewed and paths and paths[0]:
-                match paths[0]:
-                    case [*_, str(leaf)]:
-                        # The least of an item's repeated lines, so that their order is no matter.
-                        found[item["asin"]] = min(leaf, found.get(item["asin"], leaf))
-                    case _:
-                        raise ValueError("categories is not a list of paths")
-        except (
-            SyntaxError,
-            ValueError,
-            TypeError,
-            LookupError,
-            RecursionError,
-            MemoryError,
-        ) as error:
-            cause = error.msg if isinstance(error, SyntaxError) else str(error).partition(": <")[0]
-            raise lines.line_error(path, number, f"not an item's metadata ({cause})") from error
+            category = _category(item) if item["asin"] in reviewed else None
+        except _PARSING_ERRORS as error:
+            cause = f"not an item's metadata ({_short_message(error)})"
+            raise lines.line_error(path, number, cause) from error
+        if category is not None:
+            # An item may have several lines. Taking the least makes their order irrelevant.
+            asin = item["asin"]
+            found[asin] = min(category, found.get(asin, category))
     columns = {"asin": list(found), "category": list(found.values())}
     return pa.table(columns, pa.schema(dict.fromkeys(columns, pa.string())))
+
+
+def _can_be_skipped(line: bytes, reviewed: Container[str]) -> bool:
+    """Parsing is slow, so a line that looks whole is skipped if nobody reviewed its item."""
+    asin = _LEADING_ASIN.match(line)
+    return asin is not None and asin[1].decode() not in reviewed and line.endswith(b"}")
+
+
+def _category(item: dict[str, Any]) -> str | None:
+    """The last entry of the item's first category path."""
+    paths = item.get("categories")
+    if not paths or not paths[0]:
+        return None
+    match paths[0]:
+        case [*_, str(leaf)]:
+            return leaf
+        case _:
+            raise ValueError("categories is not a list of paths")
+
+
+def _short_message(error: BaseException) -> str:
+    """Leaves out the position or the syntax node that Python's parser adds to its messages."""
+    if isinstance(error, SyntaxError):
+        return error.msg
+    return str(error).partition(": <")[0]
 
 
 def _literal(text: str) -> dict[str, Any]:

@@ -17,6 +17,8 @@ _ADDRESS = "https://mcauleylab.ucsd.edu/public_datasets/data"
 
 
 class Edition(NamedTuple):
+    """Where an edition's files are, and which JSON key holds each value."""
+
     files: tuple[str, str]  # reviews and metadata
     user: str
     item: str
@@ -27,16 +29,22 @@ class Edition(NamedTuple):
 
 EDITIONS = {
     "amazon2018": Edition(
-        ("amazon_v2/categoryFilesSmall/{}_5.json.gz", "amazon_v2/metaFiles2/meta_{}.json.gz"),
-        *("reviewerID", "asin", "unixReviewTime", "category"),
+        files=("amazon_v2/categoryFilesSmall/{}_5.json.gz", "amazon_v2/metaFiles2/meta_{}.json.gz"),
+        user="reviewerID",
+        item="asin",
+        time="unixReviewTime",
+        path="category",
         features="feature",
     ),
     "amazon2023": Edition(
-        (
+        files=(
             "amazon_2023/raw/review_categories/{}.jsonl.gz",
             "amazon_2023/raw/meta_categories/meta_{}.jsonl.gz",
         ),
-        *("user_id", "parent_asin", "timestamp", "categories"),
+        user="user_id",
+        item="parent_asin",
+        time="timestamp",
+        path="categories",
     ),
 }
 

@@ -12,7 +12,8 @@ from dien_tf.errors import DienError
 
 _NAMES = ("local_train_splitByUser", "local_test_splitByUser")
 _COLUMNS = ("label", "user", "item", "category", "items", "categories")
-_STRIDE = 2**24  # more steps than a line can hold
+# The made-up time between two histories of a user. No line can hold this many behaviours.
+_STRIDE = 2**24
 
 
 def is_in(folder: Path) -> bool:
@@ -37,7 +38,11 @@ class AuthorsSplit(Source):
         return file_identities(self._files)
 
     def load(self, db: duckdb.DuckDBPyConnection) -> Dropped:
-        """A user's distinct histories lie apart in made-up time, each followed by its targets."""
+        """Makes up times, because the files have none.
+
+        Each distinct history of a user gets a span of time of its own, which starts at `since`.
+        Its behaviours come first in the span, and the lines that share it come at the end.
+        """
         create_table(db, "lines", self._tables())
         db.execute(f"""
             CREATE TABLE histories AS
@@ -59,11 +64,12 @@ class AuthorsSplit(Source):
     def _tables(self) -> Iterator[pa.Table]:
         schema = pa.schema(dict.fromkeys(_COLUMNS, pa.string()) | {"is_test": pa.bool_()})
         yield schema.empty_table()
-        for is_test, path in enumerate(self._files):
+        train, test = self._files
+        for path, is_test in ((train, False), (test, True)):
             for first, block in lines.blocks(path):
                 rows = [
-                    (*_cells(path, *numbered), bool(is_test))
-                    for numbered in lines.numbered_lines(first, block)
+                    (*_cells(path, number, line), is_test)
+                    for number, line in lines.numbered_lines(first, block)
                 ]
                 if rows:
                     yield pa.table(list(zip(*rows, strict=True)), schema=schema)
@@ -76,10 +82,10 @@ def _cells(path: Path, number: int, line: bytes) -> list[str]:
         raise lines.line_error(path, number, "the text is not UTF-8") from error
     if len(cells) != len(_COLUMNS):
         cause = f"it has {len(cells)} tab-separated columns, not {len(_COLUMNS)}"
-    elif cells[0] not in ("0", "1"):
-        cause = f"the label is {cells[0][:20]!r}, not 0 or 1"
-    elif cells[4].count("\x02") != cells[5].count("\x02"):
-        cause = "the history's items and categories differ in number"
-    else:
-        return cells
-    raise lines.line_error(path, number, cause)
+        raise lines.line_error(path, number, cause)
+    label, *_, items, categories = cells
+    if label not in ("0", "1"):
+        raise lines.line_error(path, number, f"the label is {label[:20]!r}, not 0 or 1")
+    if items.count("\x02") != categories.count("\x02"):
+        raise lines.line_error(path, number, "the history's items and categories differ in number")
+    return cells

@@ -13,6 +13,9 @@ _PAGE_SIZE = 4
 _DAYS = 64
 _START_MS = 1_704_067_200_000  # 2024-01-01
 _DRIFT = 0.12  # the chance, on each page, that the interest moves on to the next category
+_TARGETED = 0.3  # the share of slots that are filled from the wanted category on purpose
+_BASE_LOGIT = -3
+_INTEREST_LIFT = 3.5  # added to the logit of an item in the wanted category
 _CHUNK_PAGES = 100_000
 
 
@@ -45,20 +48,15 @@ class Demo(Source):
         chunk = max(1, _CHUNK_PAGES // self.pages)
         for first in range(0, self.users, chunk):
             users = np.arange(first, min(first + chunk, self.users))
-            pages = 1 + random.poisson(self.pages - 1, len(users))
-            user = np.repeat(users, pages)
-            time = random.integers(0, _DAYS * 86_400, len(user))
-            time = time[np.lexsort((time, user))]
-            moves = np.cumsum(random.random(len(user)) < _DRIFT)
-            interest = np.repeat(random.integers(0, _CATEGORIES, len(users)), pages) + moves
-            user, time, interest = (np.repeat(x, _PAGE_SIZE) for x in (user, time, interest))
-
-            wanted = interest % _CATEGORIES
+            user, time, wanted = self._slots(random, users)
             anything = random.integers(0, _CATEGORIES, len(user))
-            category = np.where(random.random(len(user)) < 0.3, wanted, anything)
+            category = np.where(random.random(len(user)) < _TARGETED, wanted, anything)
+            # Squaring makes the first items of a category the most often shown.
             rank = (random.random(len(user)) ** 2 * (self.items // _CATEGORIES)).astype(int)
             item = rank * _CATEGORIES + category
-            probability = 1 / (1 + np.exp(3 - appeal[item] - 3.5 * (category == wanted)))
+            lift = np.where(category == wanted, _INTEREST_LIFT, 0.0)
+            logit = _BASE_LOGIT + appeal[item] + lift
+            probability = 1 / (1 + np.exp(-logit))
             yield pa.table(
                 {
                     "user": user,
@@ -69,3 +67,16 @@ class Demo(Source):
                     "true_probability": probability.astype(np.float32),
                 }
             )
+
+    def _slots(
+        self, random: np.random.Generator, users: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each slot of each page: its user, its time in seconds, and the category wanted."""
+        pages = 1 + random.poisson(self.pages - 1, len(users))
+        user = np.repeat(users, pages)
+        time = random.integers(0, _DAYS * 86_400, len(user))
+        time = time[np.lexsort((time, user))]
+        moves = np.where(random.random(len(user)) < _DRIFT, 1, 0)
+        first_interest = np.repeat(random.integers(0, _CATEGORIES, len(users)), pages)
+        wanted = (first_interest + np.cumsum(moves)) % _CATEGORIES
+        return user.repeat(_PAGE_SIZE), time.repeat(_PAGE_SIZE), wanted.repeat(_PAGE_SIZE)

@@ -28,9 +28,12 @@ def raw_folders(options: SourceOptions, collection: str) -> list[Path]:
 
 
 def find(name: str, folders: list[Path]) -> Path | None:
-    """Some browsers unpack a gzip file as they save it, so that counts too."""
-    paths = (folder / form for folder in folders for form in (name, name.removesuffix(".gz")))
-    return next(filter(Path.is_file, paths), None)
+    """The first file of this name. It may lack ".gz": some browsers unpack what they save."""
+    for folder in folders:
+        for path in (folder / name, folder / name.removesuffix(".gz")):
+            if path.is_file():
+                return path
+    return None
 
 
 def fetch(base: str, relative_addresses: list[str], folders: list[Path]) -> list[Path]:
@@ -38,6 +41,7 @@ def fetch(base: str, relative_addresses: list[str], folders: list[Path]) -> list
     base = os.environ.get("DIEN_MIRROR", base).rstrip("/")
     addresses = {Path(relative).name: f"{base}/{relative}" for relative in relative_addresses}
     *users_folders, cache = folders
+    # A damaged file is removed only from our cache, never from a folder that the user named.
     if cache.resolve() not in map(Path.resolve, users_folders):
         for name in addresses:
             if find(name, folders) == cache / name:
@@ -100,17 +104,7 @@ def _download(address: str, path: Path) -> Path:
         if path.exists():
             return path
         with _request(address, partial, version) as response:
-            resumed = response.status == http.HTTPStatus.PARTIAL_CONTENT
-            with partial.open("ab" if resumed else "wb") as file:
-                version.write_text(
-                    response.headers["ETag"] or response.headers["Last-Modified"] or ""
-                )
-                size = response.length and file.tell() + response.length
-                with progress_bar(path.name, size, "B", initial=file.tell()) as bar:
-                    while block := response.read1(1 << 20):
-                        bar.update(file.write(block))
-                if size and file.tell() < size:
-                    raise ConnectionError(f"the connection closed at byte {file.tell()} of {size}")
+            _receive(response, partial, version, path.name)
         fault = lines.fault_in_records(partial)
         version.unlink()
         if fault:
@@ -119,6 +113,20 @@ def _download(address: str, path: Path) -> Path:
         partial.replace(path)
         _mark_checked(path)
     return path
+
+
+def _receive(response: http.client.HTTPResponse, partial: Path, version: Path, name: str) -> None:
+    """Writes the response to `partial`, after what is there if the server agreed to resume."""
+    resumed = response.status == http.HTTPStatus.PARTIAL_CONTENT
+    with partial.open("ab" if resumed else "wb") as file:
+        version.write_text(response.headers["ETag"] or response.headers["Last-Modified"] or "")
+        size = file.tell() + response.length if response.length else None
+        with progress_bar(name, size, "B", initial=file.tell()) as bar:
+            while block := response.read1(1 << 20):
+                file.write(block)
+                bar.update(len(block))
+        if size and file.tell() < size:
+            raise ConnectionError(f"the connection closed at byte {file.tell()} of {size}")
 
 
 def _request(address: str, partial: Path, version: Path) -> http.client.HTTPResponse:

@@ -32,7 +32,8 @@ def blocks(path: Path) -> Iterator[tuple[int, bytes]]:
         try:
             while block := file.read(_BLOCK_BYTES):
                 block += file.readline(MAX_LINE_BYTES)
-                if len(block) - block.rfind(b"\n") > MAX_LINE_BYTES:
+                unfinished_bytes = len(block) - block.rfind(b"\n")
+                if unfinished_bytes > MAX_LINE_BYTES:
                     cause = f"the line is over the limit of {MAX_LINE_BYTES >> 20} MiB"
                     raise line_error(path, number + block.count(b"\n"), cause)
                 yield number, block.removeprefix(codecs.BOM_UTF8)
@@ -72,8 +73,9 @@ def lines(path: Path) -> Iterator[tuple[int, bytes]]:
 
 
 def numbered_lines(first: int, block: bytes) -> Iterator[tuple[int, bytes]]:
-    numbered = enumerate(block.split(b"\n"), first)
-    return ((number, line.removesuffix(b"\r")) for number, line in numbered if line.strip())
+    for number, line in enumerate(block.split(b"\n"), first):
+        if line.strip():
+            yield number, line.removesuffix(b"\r")
 
 
 def json_tables(path: Path, schema: pa.Schema, optional: Sequence[str] = ()) -> Iterator[pa.Table]:
@@ -103,6 +105,8 @@ def _parse_json(block: bytes, schema: pa.Schema, optional: Sequence[str]) -> pa.
 def _first_bad_line(
     path: Path, numbered: list[tuple[int, bytes]], parse: Callable[[bytes], object]
 ) -> DienError:
+    """Finds the line that `parse` refuses by halving, which parses little in all."""
+
     def fault(part: list[tuple[int, bytes]]) -> str | None:
         try:
             parse(b"\n".join(line for _, line in part))
