@@ -16,8 +16,9 @@ from dien_tf.core import files
 
 def training(bench: Bench) -> None:
     heading("Training, rows/s")
-    one_core = bench.process(bench.compiled(["bench/peak.cc"], "-march=native"))[0].split()
-    peak = Measured("peak", [max(map(float, one_core)) * len(os.sched_getaffinity(0))], 0)
+    output, _ = bench.process(bench.compiled(["bench/peak.cc"], "-march=native"))
+    one_core_gflops = max(float(number) for number in output.split())
+    peak = Measured("peak", [one_core_gflops * len(os.sched_getaffinity(0))], 0)
     cases = [("Sports", 128), ("Sports", 1024), ("50 steps", 128), ("50 steps", 1024)]
     for data, size in [*cases, ("Books' size", 128), ("1,000 steps", 16)]:
         options = bench.data(data) | {"batch_size": size}
@@ -29,26 +30,23 @@ def training(bench: Bench) -> None:
             flops = bench.ours("row_flops", rows=bench.rows(data)).median
             useful = [rate * flops / 1e9 for rate in ours.values]
             row("the same in GFLOP/s", dataclasses.replace(ours, values=useful), peak)
-        if (data, size) != cases[0]:
-            continue
-        for name, change in {
-            "`released`": {"preset": "released"},
-            "`--kernel=tf`": {"kernel": "tf"},
-        }.items():
-            row(
-                f"the same with {name}",
-                bench.ours("training", options=options | change, rows=30_000),
-                peer,
-            )
-        files = {"rows": bench.rows(data), "test_rows": bench.rows(data, "test")}
-        both_fields = peer.setup | {"fields": 2}  # slower, but it learns little from items alone
-        row(
-            "its test AUC",
-            bench.ours("test_auc", options=options),
-            bench.peer(
-                "test_auc", peer.name, name=peer.name, batch_size=size, **files, **both_fields
-            ),
-        )
+        if (data, size) == cases[0]:
+            _training_variants(bench, data, size, peer)
+
+
+def _training_variants(bench: Bench, data: str, size: int, peer: Measured) -> None:
+    """The other preset, the twin, and the test AUC that each side reaches."""
+    options = bench.data(data) | {"batch_size": size}
+    variants = {"`released`": {"preset": "released"}, "`--kernel=tf`": {"kernel": "tf"}}
+    for name, change in variants.items():
+        ours = bench.ours("training", options=options | change, rows=30_000)
+        row(f"the same with {name}", ours, peer)
+    rows = {"rows": bench.rows(data), "test_rows": bench.rows(data, "test")}
+    # The peer is slower with both fields, but it learns little from items alone.
+    setup = peer.setup | {"fields": 2}
+    our_auc = bench.ours("test_auc", options=options)
+    peer_auc = bench.peer("test_auc", peer.name, name=peer.name, batch_size=size, **rows, **setup)
+    row("its test AUC", our_auc, peer_auc)
 
 
 def evaluation(bench: Bench) -> None:
@@ -84,8 +82,8 @@ def core(bench: Bench) -> None:
     for line in output.splitlines():
         work, *times = line.split("|")
         found = [
-            Measured(n, list(map(float, t.split())), whole.peak_gib)
-            for n, t in zip(("", "oneDNN"), times, strict=False)
+            Measured(name, [float(rate) for rate in rates.split()], whole.peak_gib)
+            for name, rates in zip(("", "oneDNN"), times, strict=False)
         ]
         row(work, *found)
 
@@ -101,37 +99,32 @@ def serving(bench: Bench) -> None:
         "scoring", rows=str(bench.scratch / "request.npz"), batch_sizes=[500], repeats=50
     )
     peer.values = [rate / 500 for rate in peer.values]
-    for kind, name in {
-        "scorer": "the scorer",
-        "fused": "the fused export",
-        "tf": "the stock export",
-    }.items():
+    peer_p50, peer_p99 = _latencies(peer)
+    kinds = {"scorer": "the scorer", "fused": "the fused export", "tf": "the stock export"}
+    for kind, name in kinds.items():
         ours = bench.ours("serving", run=str(run), kind=kind)
-        latencies = [np.percentile(1000 / np.array(m.values), [50, 99]) for m in (ours, peer)]
-        row(
-            "{}: p50 {:.2f} ms, p99 {:.2f} ms (peer {:.1f}, {:.1f})".format(
-                name, *np.ravel(latencies)
-            ),
-            ours,
-            peer,
-        )
+        p50, p99 = _latencies(ours)
+        work = f"{name}: p50 {p50:.2f} ms, p99 {p99:.2f} ms (peer {peer_p50:.1f}, {peer_p99:.1f})"
+        row(work, ours, peer)
     for units in (108, 32):
         run = bench.scratch / f"served-{units}"
         bench.command("run", **bench.sports, units=units, epochs=1, out=run)
         ours = bench.ours("serving", run=str(run), kind="scorer")
-        p50, p99 = np.percentile(1000 / np.array(ours.values), [50, 99])
+        p50, p99 = _latencies(ours)
         row(f"the scorer at {units} units: p50 {p50:.2f} ms, p99 {p99:.2f} ms", ours)
+
+
+def _latencies(rates: Measured) -> np.ndarray:
+    """The median and the 99th percentile in milliseconds, from requests a second."""
+    return np.percentile(1000 / np.array(rates.values), [50, 99])
 
 
 def models(bench: Bench) -> None:
     heading("Each model on Sports, rows/s")
-    for line in bench.process(
-        sys.executable,
-        "-m",
-        "benchmarks.ours",
-        "every_model",
-        json.dumps({"options": bench.sports}),
-    )[0].splitlines()[:-1]:
+    arguments = json.dumps({"options": bench.sports})
+    output, _ = bench.process(sys.executable, "-m", "benchmarks.ours", "every_model", arguments)
+    *table_lines, _json_result = output.splitlines()
+    for line in table_lines:
         row(*line.split("|"))
     row("the input pipeline alone", bench.ours("input_alone", options=bench.sports))
 

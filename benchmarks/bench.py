@@ -50,7 +50,9 @@ class Bench:
         if name == "Sports":
             return self.sports
         options = self.simulated("amazon", name=name)
-        return options | ({"max_history": 1000} if name == "1,000 steps" else {})
+        if name == "1,000 steps":
+            options["max_history"] = 1000
+        return options
 
     def simulated(self, kind: str, **arguments: Any) -> Options:
         arguments["parent"] = str(self.folder)
@@ -65,7 +67,7 @@ class Bench:
         return program
 
     def process(self, *command: Any) -> tuple[str, Measured]:
-        """What it printed, and its seconds."""
+        """Runs a command. Returns what it printed, and its seconds and peak memory."""
         environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3"}
         with open(self.scratch / "errors.txt", "w+") as errors:
             started = time.perf_counter()

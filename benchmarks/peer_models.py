@@ -44,7 +44,7 @@ class Rechub:
         named = {
             f"{kind}{i}": ids[kind][..., i].contiguous() for kind in kinds for i in self.fields
         }
-        return named | {"profile": 0 * ids["length"]}
+        return named | {"profile": torch.zeros_like(ids["length"])}
 
     def predict(self, inputs: Any) -> tuple[torch.Tensor, Any]:
         return self.model(inputs)
@@ -82,8 +82,10 @@ class DeepCtr:
             columns[name] = ids["candidate"][:, i, None]
             columns[f"hist_{name}"] = ids["history"][..., i]
             columns[f"neg_hist_{name}"] = ids["negatives"][..., i]
-        ends = torch.tensor([part.shape[1] for part in columns.values()]).cumsum(0).tolist()
-        layout = dict(zip(columns, zip([0, *ends], ends, strict=False), strict=True))
+        layout, start = {}, 0
+        for name, part in columns.items():
+            layout[name] = (start, start + part.shape[1])
+            start += part.shape[1]
         return torch.cat(list(columns.values()), dim=1), layout
 
     def predict(self, inputs: Any) -> tuple[torch.Tensor, Any]:

@@ -15,7 +15,8 @@ from benchmarks import timing
 from benchmarks.peer_models import PEERS
 
 WIDTH = 36
-_TIMED_STEPS = 64_000  # of histories, so that long ones take no longer to time
+# A timing covers this many history steps, so that long histories take no longer to time.
+_TIMED_STEPS = 64_000
 
 
 class Peer:
@@ -25,18 +26,19 @@ class Peer:
         sizes = (np.load(rows)["sizes"][:fields] + 1).tolist()
         self.network = PEERS[name](sizes, WIDTH // fields, 1)
         model = self.network.model
-        tables = [
-            part for part in model.modules() if isinstance(part, torch.nn.Embedding) and sparse
-        ]
+        tables = []
+        if sparse:
+            tables = [part for part in model.modules() if isinstance(part, torch.nn.Embedding)]
         for table in tables:
             table.sparse = True
         sparse_weights = {table.weight for table in tables}
         dense = [weight for weight in model.parameters() if weight not in sparse_weights]
         self.optimizers = [torch.optim.Adam(dense, fused=True)]
-        self.optimizers += [torch.optim.SparseAdam(list(sparse_weights))] if sparse else []
+        if sparse:
+            self.optimizers.append(torch.optim.SparseAdam(list(sparse_weights)))
 
     def batches(self, rows: str, size: int, limit: int | None = None) -> list[tuple[Any, Any]]:
-        """With a limit on their steps, batches from evenly spaced lengths."""
+        """Batches of rows of like length. `limit` caps their steps by keeping an even sample."""
         arrays = {name: torch.from_numpy(array) for name, array in np.load(rows).items()}
         groups = arrays["length"].argsort(stable=True).split(size)
         batch_steps = size * int(arrays["length"].float().mean())
@@ -47,9 +49,10 @@ class Peer:
             length = arrays["length"][group].long()
             steps = torch.arange(max(2, length.max()))
             real = steps < length[:, None]
-            places = (arrays["start"][group, None] + steps) * real
+            places = torch.where(real, arrays["start"][group, None] + steps, 0)
+            # The ids move up by one, because the peers keep 0 for padding.
             ids = {
-                name: (arrays[name][places].long() + 1) * real[..., None]  # 0 pads
+                name: torch.where(real[..., None], arrays[name][places].long() + 1, 0)
                 for name in ("history", "negatives")
             }
             ids |= {"candidate": arrays["candidate"][group].long() + 1, "length": length}
@@ -60,7 +63,8 @@ class Peer:
         torch.set_num_threads(self.threads)
         for inputs, labels in batches:
             probabilities, auxiliary = self.network.predict(inputs)
-            (torch.nn.functional.binary_cross_entropy(probabilities, labels) + auxiliary).backward()
+            loss = torch.nn.functional.binary_cross_entropy(probabilities, labels) + auxiliary
+            loss.backward()
             for optimizer in self.optimizers:
                 optimizer.step()
                 optimizer.zero_grad()
@@ -73,13 +77,18 @@ class Peer:
 
 
 def _setups(training: bool) -> list[dict[str, Any]]:
-    choices = itertools.product([1, 2], [False, True][: 1 + training], {1, torch.get_num_threads()})
-    return [dict(zip(("fields", "sparse", "threads"), choice, strict=True)) for choice in choices]
+    sparse_choices = [False, True] if training else [False]
+    choices = itertools.product([1, 2], sparse_choices, {1, torch.get_num_threads()})
+    return [
+        {"fields": fields, "sparse": sparse, "threads": threads}
+        for fields, sparse, threads in choices
+    ]
 
 
 def _best(
     setups: list[dict[str, Any]], prepare: Callable[..., Callable[[], int]], repeats: int = 5
 ) -> dict[str, Any]:
+    """Tries each set-up briefly, and then times the quickest in full."""
     trials = [max(timing.rates(prepare(_TIMED_STEPS // 8, **setup), 2)) for setup in setups]
     setup = setups[int(np.argmax(trials))]
     return {"values": timing.rates(prepare(_TIMED_STEPS, **setup), repeats), "setup": setup}
@@ -122,9 +131,15 @@ def gru_layer(shape: list[int]) -> dict[str, Any]:
     layer = torch.nn.GRU(shape[2], shape[2])
     inputs = torch.randn(shape[1], shape[0], shape[2], requires_grad=True)
 
+    def ten_passes() -> int:
+        for _ in range(10):
+            _, last_state = layer(inputs)
+            last_state.sum().backward()
+        return 10 * shape[0]
+
     def prepare(_: int, threads: int) -> Callable[[], int]:
         torch.set_num_threads(threads)
-        return lambda: len([layer(inputs)[1].sum().backward() for _ in range(10)]) * shape[0]
+        return ten_passes
 
     return _best([{"threads": threads} for threads in {1, torch.get_num_threads()}], prepare)
 

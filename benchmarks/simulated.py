@@ -62,10 +62,12 @@ def _write_amazon(folder: Path, category: str, size: Reviews) -> None:
     with igzip.open(folder / f"reviews_{category}_5.json.gz", "wt") as file:
         for row, (user, item, time) in enumerate(zip(users, items, times, strict=True)):
             text = texts[row % len(texts)]
-            rest = text and (
-                f'"reviewerName": "{text[:12]}", "helpful": [0, 0], "reviewText": "{text}", '
-                f'"overall": 5.0, "summary": "{text[:25]}", "reviewTime": "06 2, 2013", '
-            )
+            rest = ""
+            if text:
+                rest = (
+                    f'"reviewerName": "{text[:12]}", "helpful": [0, 0], "reviewText": "{text}", '
+                    f'"overall": 5.0, "summary": "{text[:25]}", "reviewTime": "06 2, 2013", '
+                )
             ids = f'"reviewerID": "A{user:013}", "asin": "B{item:09}"'
             file.write(f'{{{ids}, {rest}"unixReviewTime": {time}}}\n')
     related = [[f"B{n:09}" for n in random.integers(0, 10**6, 25)] for _ in range(997)]
