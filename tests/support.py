@@ -177,10 +177,10 @@ def for_model(model, batch):
 
 
 def assert_close(actual, expected, tolerance=2e-5):
-    """Within float32 rounding of the largest expected value."""
+    """Within `tolerance` times the largest expected value, however small that is."""
     actual, expected = (np.asarray(tf.convert_to_tensor(value)) for value in (actual, expected))
     assert actual.shape == expected.shape
-    scale = max(1.0, np.abs(expected).max(initial=0))
+    scale = np.abs(expected).max(initial=0)
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale)
 
 

@@ -53,7 +53,8 @@ def test_padding_may_be_anywhere(kernel, cell):
     model = users_model(kernel, cell)
     padded = np.array([[3, 4, 5, 0, 0], [0, 0, 3, 4, 5], [3, 0, 4, 0, 5], [5, 4, 3, 0, 0]])
     scores = model([padded, np.full(4, 2)]).numpy()
-    assert_close(scores[:3], model([np.array([[3, 4, 5]] * 3), np.full(3, 2)]), 1e-7)
+    unpadded = np.array([[3, 4, 5], [3, 4, 5], [3, 4, 5], [5, 4, 3]])
+    assert_close(scores, model([unpadded, np.full(4, 2)]), 1e-7)
     assert abs(scores[3] - scores[0]) > 1e-6
 
 
