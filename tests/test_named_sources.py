@@ -17,6 +17,10 @@ def under_publishers_names(folder, names):
     return folder
 
 
+def categories(data):
+    return dict(zip(data.items["item"], data.items["category"].fillna(""), strict=True))
+
+
 def test_taobao_runs_and_its_negatives_do_not_leak(tmp_path):
     under_publishers_names(tmp_path, {"UserBehavior.csv.gz": "taobao_UserBehavior.head.csv.gz"})
     results = dien_tf.run(
@@ -27,6 +31,74 @@ def test_taobao_runs_and_its_negatives_do_not_leak(tmp_path):
     for rule in ("the candidate is unknown", "the item's popularity in training"):
         assert results["audit"]["rules"][rule] == pytest.approx(0.5, abs=0.02)
     assert "one-line rule" in results["warnings"][0]
+
+
+def test_taobao_on_a_simulated_file_in_its_layout(tmp_path):
+    first_day = 1_511_539_200  # 2017-11-25 in Shanghai
+    lines = [
+        f"{user},{100 + (user + day) % 10},{500 + (user + day) % 2},pv,{first_day + day * 86_400}"
+        for user in range(40)
+        for day in range(9)
+    ]
+    strays = ["0,100,500,pv,-2134949234", "0,100,500,buy,2122867355"]
+    write_lines(tmp_path / "UserBehavior.csv.gz", lines + strays)
+    data = dien_tf.prepare(dataset="taobao", data_dir=tmp_path)
+    assert (data.manifest.users, data.manifest.events) == (40, 360)
+    assert data.manifest.periods["test"] == (first_day + 8 * 86_400) * 1000
+    assert categories(data) == {str(100 + item): str(500 + item % 2) for item in range(10)}
+
+
+def test_amazon_2014_on_simulated_files_in_its_layout(tmp_path):
+    reviews = [
+        {"reviewerID": f"U{user}", "asin": item, "helpful": [0, 0], "overall": 5.0}
+        | {"unixReviewTime": 1_400_000_000 + day * 86_400, "reviewTime": "05 13, 2014"}
+        for user in range(20)
+        for day, item in enumerate("abc")
+    ]
+    # The metadata is Python literals, not JSON.
+    metadata = [
+        {"asin": "a", "related": {"also_bought": ["b"]}, "categories": [["Books", "Maps"], ["X"]]},
+        {"asin": "b", "title": "It's", "salesRank": {"Books": 7}, "categories": [["Books"]]},
+        {"asin": "c", "price": 9.99},
+        {"asin": "unreviewed", "categories": [["Books", "Law"]]},
+    ]
+    write_lines(tmp_path / "reviews_Books_5.json.gz", map(json.dumps, reviews))
+    write_lines(tmp_path / "meta_Books.json.gz", map(repr, metadata))
+    data = dien_tf.prepare(dataset="books", data_dir=tmp_path)
+    assert data.manifest.events == 60
+    assert categories(data) == {"a": "Maps", "b": "Books", "c": ""}
+    assert set(examples(data, "train")["history_times"]) == {(1_400_000_000_000, 1_400_086_400_000)}
+
+
+def test_amazon_2018_on_simulated_files_in_its_layout(tmp_path):
+    reviews = [(f"U{user}", item, 1_500_000_000) for user in range(20) for item in "ab"]
+    metadata = [{"asin": "a", "category": ["Men", "Socks"]}, {"asin": "b", "category": ["Men"]}]
+    repeated = reviews[:3]
+    data = dien_tf.prepare(
+        **write_later_amazon(tmp_path, "amazon2018", reviews + repeated, metadata)
+    )
+    assert data.manifest.events == 40
+    assert categories(data) == {"a": "Socks", "b": "Men"}
+    assert set(examples(data, "train")["time"]) == {1_500_000_000_000}
+
+
+def test_amazon_2023_on_simulated_files_in_its_layout(tmp_path):
+    reviews = [
+        {"user_id": f"U{user}", "asin": f"{item}-size-{user}", "parent_asin": item}
+        | {"rating": 5.0, "images": [], "timestamp": 1_600_000_000_123}
+        for user in range(20)
+        for item in "ab"
+    ]
+    metadata = [
+        {"parent_asin": "a", "main_category": "Gift Cards", "categories": ["Gifts", "Cafes"]},
+        {"parent_asin": "b", "main_category": None, "categories": []},
+    ]
+    write_lines(tmp_path / "Gift_Cards.jsonl.gz", map(json.dumps, reviews))
+    write_lines(tmp_path / "meta_Gift_Cards.jsonl.gz", map(json.dumps, metadata))
+    data = dien_tf.prepare(dataset="amazon2023:Gift_Cards", data_dir=tmp_path)
+    assert data.manifest.events == 40
+    assert categories(data) == {"a": "Cafes", "b": ""}
+    assert set(examples(data, "train")["time"]) == {1_600_000_000_123}
 
 
 def test_amazon_2018_runs(tmp_path):

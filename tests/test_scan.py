@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from dien_tf import layers
 from dien_tf.core.ranges import Ranges
 from dien_tf.ops.scan import CELLS, Weights, fused_scan, twin_scan
-from tests.support import assert_close, shared
+from tests.support import ROOT, assert_close
 
 REFERENCE_LAYERS = {
     "gru_reset_before": (layers.GRU, {"reset_after": False}),
@@ -19,7 +19,7 @@ REFERENCE_LAYERS = {
 
 @pytest.mark.parametrize("name", REFERENCE_LAYERS)
 def test_matches_other_peoples_cells(name, kernel):
-    reference = np.load(shared("reference/cells.npz"))
+    reference = np.load(ROOT / "tests/fixtures/cells.npz")
     kind, options = REFERENCE_LAYERS[name]
     inputs = {"inputs": tf.constant(reference["inputs"], tf.float32)}
     if kind is not layers.GRU:
