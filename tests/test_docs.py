@@ -16,18 +16,30 @@ import pytest
 from tests.support import ROOT
 
 BLOCK = re.compile(r"(?:`([\w.]+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+RUNNABLE = ("sh", "python")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+def has_runnable_block(page):
+    blocks = BLOCK.findall(page.read_text())
+    return any(language in RUNNABLE and not name for name, language, _ in blocks)
+
+
+def local_links(page):
+    return re.findall(r"\]\((?!http)([^)#]+)", BLOCK.sub("", page.read_text()))
+
+
 @pytest.mark.docs
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", list(filter(has_runnable_block, PAGES)), ids=lambda page: page.name
+)
 def test_the_blocks_run(page, tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT)}
     for name, language, text in BLOCK.findall(page.read_text()):
         if name:
             (tmp_path / name).write_text(text)
-        elif language in ("sh", "python"):
+        elif language in RUNNABLE:
             program = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
             result = subprocess.run(
                 [*program, text], cwd=tmp_path, env=environment, capture_output=True, text=True
@@ -35,7 +47,7 @@ def test_the_blocks_run(page, tmp_path):
             assert result.returncode == 0, text + result.stderr[-3000:]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(local_links, PAGES)), ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", BLOCK.sub("", page.read_text())):
+    for target in local_links(page):
         assert (page.parent / target).exists(), target
