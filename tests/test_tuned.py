@@ -16,7 +16,6 @@ from tests.support import (
     losses,
     random_batch,
     random_reviews,
-    rows_with_scores,
     small_model,
     training_batches,
     write_amazon,
@@ -115,14 +114,25 @@ def test_the_hint_moves_the_light_network_and_not_the_booster():
     assert_close(gradients[0][1], gradients[1][1], 0)
 
 
-def test_its_scores_keep_their_scale_and_a_refit_improves_them(tmp_path):
+def test_its_scores_keep_their_scale_and_a_refit_improves_them_on_later_rows(tmp_path):
     options = SMALL_DATA | {"preset": "tuned", "demo_users": 800, "demo_items": 200}
-    run = dien_tf.run(**options, refit=True, out=tmp_path / "run")
-    assert run.metrics["test"]["calibration_error"] < 0.04
-    rows = rows_with_scores(run, options)
-    rows.assign(history=rows["history"].map("|".join)).to_csv(tmp_path / "rows.csv")
-    after = dien_tf.predict(run=run, input=tmp_path / "rows.csv", out=tmp_path / "out.csv").metrics
-    assert after["log_loss"] < run.metrics["test"]["log_loss"] and after["calibration_error"] < 0.04
+    later = examples(dien_tf.prepare(**options, test_start="2024-02-20"), "test")
+    later["history"] = later["history"].map("|".join)
+    later[["user", "item", "history", "label"]].to_csv(tmp_path / "later.csv", index=False)
+
+    # Both runs end before the later rows start, so the refit has not trained on them.
+    periods = {"test_start": "2024-02-01", "end": "2024-02-20"}
+    on_later_rows = []
+    for name, refit in [("plain", False), ("refitted", True)]:
+        run = dien_tf.run(**options, **periods, refit=refit, out=tmp_path / name)
+        assert run.metrics["test"]["calibration_error"] < 0.04
+        scored = dien_tf.predict(
+            run=run, input=tmp_path / "later.csv", out=tmp_path / f"{name}.csv"
+        )
+        on_later_rows.append(scored.metrics)
+    plain, refitted = on_later_rows
+    assert refitted["log_loss"] < plain["log_loss"]
+    assert refitted["calibration_error"] < 0.04
 
 
 def test_the_next_behaviour_is_never_its_own_negative():
