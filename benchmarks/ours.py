@@ -17,7 +17,9 @@ from dien_tf.config import PRESETS, Config, Execution
 from dien_tf.core.batch import Batch
 from dien_tf.core.cluster import Cluster
 from dien_tf.data.input import schedule
+from dien_tf.data.input.pieces import Pieces
 from dien_tf.data.input.reader import Reader
+from dien_tf.features import Feature, Schema, kind_named
 from dien_tf.training.loop import Trainer
 from dien_tf.training.step import Stepper
 
@@ -27,7 +29,7 @@ _TIMED_ROWS = 60_000
 
 def _trainer(options: Options) -> Trainer:
     config, data = Config.from_options(options | {"epochs": 30}), dien_tf.prepare(**options)
-    model = models.create(config.recipe, data.manifest, config.execution.kernel)
+    model = models.create(config.recipe, data, config.execution.kernel)
     return Trainer(model, data, Cluster(config.execution), Path(tempfile.gettempdir(), "unused"))
 
 
@@ -45,7 +47,7 @@ def input_alone(options: Options) -> dict[str, Any]:
     def drain() -> tf.Tensor:
         rows = 0
         for _ in tf.range(1000):
-            rows += tf.size(next(batches).labels)
+            rows += tf.size(next(batches).lengths)
         return rows
 
     return {"values": timing.rates(lambda: int(drain()))}
@@ -66,20 +68,20 @@ def save_rows(options: Options, split: str, path: str) -> dict[str, Any]:
     """The first rows of a split, for the peers."""
     data = dien_tf.prepare(**options)
     longest = Config.from_options(options).recipe.max_history
-    pairs = schedule.Pieces(rows=2)
+    pairs = Pieces(rows=2)
     plan = schedule.Schedule(data.manifest.shards_of(split), pairs, _TIMED_ROWS, seed=0)
     batch = next(iter(Reader(data, plan, longest, negatives=True).batches()))
     np.savez(
         path,
-        sizes=[data.manifest.sizes[name] for name in data.manifest.item_fields],
-        history=batch.behaviours,
-        negatives=batch.negatives,
-        start=batch.candidate_starts,
-        length=batch.candidate_lengths,
-        candidate=batch.candidates,
-        label=batch.labels,
+        sizes=[kind.embedding_rows for kind in data.schema.group("item")],
+        history=batch.steps["item/ids"],
+        negatives=batch.steps["negative/ids"],
+        start=batch.starts,
+        length=batch.lengths,
+        candidate=batch.rows["item/ids"],
+        label=batch.rows["label"],
     )
-    return {"values": [float(np.mean(batch.candidate_lengths))]}
+    return {"values": [float(np.mean(batch.lengths))]}
 
 
 def row_flops(rows: str) -> dict[str, Any]:
@@ -126,24 +128,23 @@ def every_model(options: Options) -> None:
 def step_time(items: int) -> dict[str, Any]:
     """Milliseconds, on uniformly drawn ids: the worst case for the caches."""
     recipe, random = Config.from_options({}).recipe, np.random.default_rng(0)
-    stepper = Stepper(
-        models.MODELS["dien"](recipe, [items, 1000], [], "auto"), Cluster(Execution()), 128
+    schema = Schema(
+        kind_named("hashed")(Feature(name, options={"buckets": size - 1}), pd.DataFrame())
+        for name, size in (("item", items), ("category", 1000))
     )
+    stepper = Stepper(models.MODELS["dien"](recipe, schema), Cluster(Execution()), 128)
     ids = [random.integers(0, [items, 1000], (3000, rows, 2), np.int32) for rows in (448, 128, 448)]
-    fixed = Batch(
-        None,
-        tf.fill([64], 7),
-        None,
-        tf.zeros([128, 0], tf.int32),
-        tf.range(128) // 2 * 7,
-        tf.fill([128], 7),
-        tf.constant([1.0, 0.0] * 64),
-    )
-    dataset = tf.data.Dataset.from_tensor_slices(tuple(ids)).map(
-        lambda seen, wanted, others: fixed._replace(
-            behaviours=seen, candidates=wanted, negatives=others
+
+    def batch(behaviours: tf.Tensor, candidates: tf.Tensor, negatives: tf.Tensor) -> Batch:
+        return Batch(
+            steps={"item/ids": behaviours, "negative/ids": negatives},
+            rows={"item/ids": candidates, "label": tf.constant([1.0, 0.0] * 64)},
+            history_lengths=tf.fill([64], 7),
+            starts=tf.range(128) // 2 * 7,
+            lengths=tf.fill([128], 7),
         )
-    )
+
+    dataset = tf.data.Dataset.from_tensor_slices(tuple(ids)).map(batch)
     batches = iter(dataset)
     return {
         "values": [
@@ -155,7 +156,7 @@ def step_time(items: int) -> dict[str, Any]:
 def serving(run: str, kind: str) -> dict[str, Any]:
     """Requests a second, from lists of raw ids to an array of scores."""
     loaded = dien_tf.load(run)
-    items = loaded.data.items["item"].sample(550, random_state=0).tolist()
+    items = loaded.data.schema.items["item"].sample(550, random_state=0).tolist()
     if kind == "scorer":
         return {
             "values": timing.rates(
@@ -178,7 +179,7 @@ def serving(run: str, kind: str) -> dict[str, Any]:
 
 def save_requests(run: str, path: str, rows: int) -> dict[str, Any]:
     """A file for `predict`, in which every row has its own history of 7."""
-    items = dien_tf.load(run).data.items["item"]
+    items = dien_tf.load(run).data.schema.items["item"]
     item, *history = (
         items.sample(rows, replace=True, random_state=n, ignore_index=True) for n in range(8)
     )

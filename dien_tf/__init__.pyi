@@ -79,9 +79,10 @@ def predict(
     header: str | Sequence[str | int] | None = (),
     encoding: str | PathLike[str] | None = None,
     delimiter: str | PathLike[str] | None = None,
-    quotes: Literal["check", "trust", "text"] | None = None,
+    quotes: Literal["check", "trust", "text", "backslash"] | None = None,
     separator: str | PathLike[str] | None = None,
     label_threshold: float | None = None,
+    click_values: str | Sequence[str | int] | None = (),
     run: str | PathLike[str],
     model_file: str | PathLike[str] | None = None,
     input: str | PathLike[str] | DataFrame,
@@ -99,6 +100,8 @@ def predict(
         quotes: check stops at a quoted cell that seems to hold rows. Default: check.
         separator: Between the ids of a list that has no brackets. Default: |.
         label_threshold: The least label that is a click.
+        click_values: The labels that are clicks; all others are not. * stands for any that is
+            not empty.
         run: The run folder.
         model_file: The Python file that the run was trained with, if any.
         input: A file with the columns history and item, and the context.
@@ -112,9 +115,10 @@ def prepare(
     header: str | Sequence[str | int] | None = (),
     encoding: str | PathLike[str] | None = None,
     delimiter: str | PathLike[str] | None = None,
-    quotes: Literal["check", "trust", "text"] | None = None,
+    quotes: Literal["check", "trust", "text", "backslash"] | None = None,
     separator: str | PathLike[str] | None = None,
     label_threshold: float | None = None,
+    click_values: str | Sequence[str | int] | None = (),
     dataset: str | PathLike[str] | DataFrame | Mapping[str, Any] | None = "demo",
     valid_files: str | PathLike[str] | DataFrame | None = None,
     test_files: str | PathLike[str] | DataFrame | None = None,
@@ -154,6 +158,8 @@ def prepare(
         quotes: check stops at a quoted cell that seems to hold rows. Default: check.
         separator: Between the ids of a list that has no brackets. Default: |.
         label_threshold: The least label that is a click.
+        click_values: The labels that are clicks; all others are not. * stands for any that is
+            not empty.
         dataset: demo (simulated); a name such as electronics, taobao or amazon2023:Gift_Cards;
             an event file, glob or folder; a .toml spec; a folder of the authors' files; or a
             prepared folder.
@@ -194,9 +200,10 @@ def run(
     header: str | Sequence[str | int] | None = (),
     encoding: str | PathLike[str] | None = None,
     delimiter: str | PathLike[str] | None = None,
-    quotes: Literal["check", "trust", "text"] | None = None,
+    quotes: Literal["check", "trust", "text", "backslash"] | None = None,
     separator: str | PathLike[str] | None = None,
     label_threshold: float | None = None,
+    click_values: str | Sequence[str | int] | None = (),
     dataset: str | PathLike[str] | DataFrame | Mapping[str, Any] | None = "demo",
     valid_files: str | PathLike[str] | DataFrame | None = None,
     test_files: str | PathLike[str] | DataFrame | None = None,
@@ -278,6 +285,8 @@ def run(
         quotes: check stops at a quoted cell that seems to hold rows. Default: check.
         separator: Between the ids of a list that has no brackets. Default: |.
         label_threshold: The least label that is a click.
+        click_values: The labels that are clicks; all others are not. * stands for any that is
+            not empty.
         dataset: demo (simulated); a name such as electronics, taobao or amazon2023:Gift_Cards;
             an event file, glob or folder; a .toml spec; a folder of the authors' files; or a
             prepared folder.
@@ -357,9 +366,10 @@ def table(
     header: str | Sequence[str | int] | None = (),
     encoding: str | PathLike[str] | None = None,
     delimiter: str | PathLike[str] | None = None,
-    quotes: Literal["check", "trust", "text"] | None = None,
+    quotes: Literal["check", "trust", "text", "backslash"] | None = None,
     separator: str | PathLike[str] | None = None,
     label_threshold: float | None = None,
+    click_values: str | Sequence[str | int] | None = (),
     dataset: str | PathLike[str] | DataFrame | Mapping[str, Any] | None = "demo",
     valid_files: str | PathLike[str] | DataFrame | None = None,
     test_files: str | PathLike[str] | DataFrame | None = None,
@@ -436,6 +446,8 @@ def table(
         quotes: check stops at a quoted cell that seems to hold rows. Default: check.
         separator: Between the ids of a list that has no brackets. Default: |.
         label_threshold: The least label that is a click.
+        click_values: The labels that are clicks; all others are not. * stands for any that is
+            not empty.
         dataset: demo (simulated); a name such as electronics, taobao or amazon2023:Gift_Cards;
             an event file, glob or folder; a .toml spec; a folder of the authors' files; or a
             prepared folder.

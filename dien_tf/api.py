@@ -119,7 +119,8 @@ def export(**options: Any) -> Path:
     with using_tensorflow():
         from dien_tf.serving import export
 
-        return export.export(load(given.run, given.model_file), Path(given.out), given.kernel)
+        run = load(given.run, given.model_file)
+        return export.export(run.load_model(given.kernel), run.load_model(), Path(given.out))
 
 
 @shows_options([PredictOptions])

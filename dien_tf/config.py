@@ -6,7 +6,7 @@ from typing import Any
 
 from dien_tf.options import REQUIRED, Options, option, refuse_unknown
 
-QUOTES = ("check", "trust", "text")
+QUOTES = ("check", "trust", "text", "backslash")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +28,9 @@ class FileOptions(Options):
         None, "Between the ids of a list that has no brackets. Default: |."
     )
     label_threshold: float | None = option(None, "The least label that is a click.")
+    click_values: tuple[str, ...] = option(
+        (), "The labels that are clicks; all others are not. * stands for any that is not empty."
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -95,7 +95,7 @@ def weighted_group_aucs(
     return float(aucs @ rows[mixed]), int(rows[mixed].sum())
 
 
-def log_loss(y_true: ArrayLike, y_pred: ArrayLike) -> float:
+def log_loss(y_true: ArrayLike, y_pred: ArrayLike, weights: ArrayLike | None = None) -> float:
     """The mean negative log-likelihood of the labels.
 
     Probabilities are kept 1e-7 away from 0 and 1, so that the loss is finite.
@@ -103,6 +103,7 @@ def log_loss(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     Args:
         y_true: The labels, each 0 or 1, `[rows]`.
         y_pred: The predicted probabilities, `[rows]`.
+        weights: How much each row counts, `[rows]`. By default they count alike.
 
     Returns:
         The loss, in nats.
@@ -114,7 +115,8 @@ def log_loss(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     """
     clicked, scores = _checked(y_true, y_pred)
     likelihood = np.clip(np.where(clicked, scores, 1 - scores), 1e-7, 1 - 1e-7)
-    return float(-np.log(likelihood).mean(dtype=np.float64))
+    shares = None if weights is None else np.ravel(weights)
+    return float(np.average(-np.log(likelihood, dtype=np.float64), weights=shares))
 
 
 def calibration_bins(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[NDArray[np.float64], ...]:

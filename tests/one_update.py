@@ -18,14 +18,11 @@ CUTS = (3, 1, 0, 6)
 def part(batch, first, end):
     steps, rows = slice(sum(LENGTHS[:first]), sum(LENGTHS[:end])), slice(2 * first, 2 * end)
     return batch._replace(
-        behaviours=batch.behaviours[steps],
-        negatives=batch.negatives[steps],
+        steps={name: values[steps] for name, values in batch.steps.items()},
+        rows={name: values[rows] for name, values in batch.rows.items()},
         history_lengths=batch.history_lengths[first:end],
-        candidate_starts=batch.candidate_starts[rows] - steps.start,
-        **{
-            name: getattr(batch, name)[rows]
-            for name in ("candidates", "context", "candidate_lengths", "labels", "lateness")
-        },
+        starts=batch.starts[rows] - steps.start,
+        lengths=batch.lengths[rows],
     )
 
 
@@ -37,15 +34,14 @@ def state_after_steps(build=small_model, **execution):
     batches = []
     for seed, cut in enumerate(CUTS):
         batch = random_batch(LENGTHS, seed)
-        batch = batch._replace(lateness=tf.ones_like(batch.labels))
         parts = [part(batch, 0, cut), part(batch, cut, 6)] if cluster.distributed else [batch]
         batches += parts[cluster.share.worker :: cluster.share.workers]
-    floats = tf.TensorSpec([None])
-    spec = model.batch_spec()._replace(labels=floats, lateness=floats)
-    stepper = Stepper(model, cluster, batch_rows=2 * len(LENGTHS))
+    spec = model.batch_spec(with_negatives=True)
+    spec.rows["label"] = tf.TensorSpec([None])
+    stepper = Stepper(model, cluster, batch_weight=2 * len(LENGTHS))
     dataset = tf.data.Dataset.from_generator(lambda: batches, output_signature=spec)
     losses, rows = stepper.run(iter(dataset), 0, len(CUTS), 0.01)
-    variables = [*model.variables, *stepper.optimizer.variables]
+    variables = [*model.variables, *stepper.optimizer.variables.values()]
     return [np.array([*losses, rows]), *(variable.numpy() for variable in variables)]
 
 

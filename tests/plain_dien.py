@@ -11,10 +11,10 @@ def loss(weights, batch):
         return tf.concat([table[ids[0]], table[weights["category_offset"] + ids[1]]], axis=0)
 
     features, auxiliary = [], 0
-    for row, candidate_ids in enumerate(batch.candidates):
-        first = int(batch.candidate_starts[row])
-        places = range(first, first + int(batch.candidate_lengths[row]))
-        behaviours = [embed(batch.behaviours[place]) for place in places]
+    for row, candidate_ids in enumerate(batch.rows["item/ids"]):
+        first = int(batch.starts[row])
+        places = range(first, first + int(batch.lengths[row]))
+        behaviours = [embed(batch.steps["item/ids"][place]) for place in places]
         candidate = embed(candidate_ids)
         interests = _states(weights["extractor"], behaviours, [1] * len(places))[1:]
         scores = [tf.exp(_dot(h, _dot(candidate, weights["attention"]))) for h in interests]
@@ -22,8 +22,10 @@ def loss(weights, batch):
         final = _states(weights["evolution"], interests, attention)[-1]
         features.append(tf.concat([final, candidate], axis=0))
         for h, place in zip(interests, places[1:], strict=False):
-            auxiliary -= tf.math.log(tf.sigmoid(_dot(h, embed(batch.behaviours[place]))))
-            auxiliary -= tf.math.log(1 - tf.sigmoid(_dot(h, embed(batch.negatives[place]))))
+            auxiliary -= tf.math.log(tf.sigmoid(_dot(h, embed(batch.steps["item/ids"][place]))))
+            auxiliary -= tf.math.log(
+                1 - tf.sigmoid(_dot(h, embed(batch.steps["negative/ids"][place])))
+            )
 
     x = tf.stack(features)
     for kernel, bias, *alpha in weights["head"]:
@@ -32,7 +34,7 @@ def loss(weights, batch):
             mean, variance = tf.nn.moments(x, 0)
             p = tf.sigmoid((x - mean) / tf.sqrt(variance + 1e-8))
             x = p * x + (1 - p) * alpha[0] * x
-    p, y = tf.sigmoid(x[:, 0]), tf.cast(batch.labels, tf.float64)
+    p, y = tf.sigmoid(x[:, 0]), tf.cast(batch.rows["label"], tf.float64)
     click = -tf.reduce_sum(y * tf.math.log(p) + (1 - y) * tf.math.log(1 - p))
     return (click + auxiliary) / len(features)
 

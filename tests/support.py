@@ -22,9 +22,10 @@ from dien_tf.config import Config
 from dien_tf.core.batch import Batch
 from dien_tf.data.input import schedule
 from dien_tf.data.input.reader import Reader, Share
-from dien_tf.data.prepare.protocol import SPLITS
 from dien_tf.data.store import records
-from dien_tf.training import step
+from dien_tf.data.store.manifest import SPLITS
+from dien_tf.features import Feature, Schema, kind_named
+from dien_tf.training.task import Task
 
 ROOT = Path(__file__).resolve().parents[1]
 SMALL_DATA = {"dataset": "demo", "demo_users": 300, "demo_items": 100}
@@ -146,26 +147,33 @@ def random_batch(lengths=(3, 0, 7, 1, 4), seed=0):
     def items(count):
         return random.integers(0, ITEM_SIZES, (count, 2), np.int32)
 
+    behaviours, candidates = items(lengths.sum()), items(2 * len(lengths))
     batch = Batch(
-        behaviours=items(lengths.sum()),
+        steps={"item/ids": behaviours, "negative/ids": items(lengths.sum())},
+        rows={"item/ids": candidates, "label": np.tile(np.float32([1, 0]), len(lengths))},
         history_lengths=lengths,
-        candidates=items(2 * len(lengths)),
-        context=np.zeros((2 * len(lengths), 0), np.int32),
-        candidate_starts=np.repeat(lengths.cumsum(dtype=np.int32) - lengths, 2),
-        candidate_lengths=np.repeat(lengths, 2),
-        labels=np.tile(np.float32([1, 0]), len(lengths)),
-        negatives=items(lengths.sum()),
+        starts=np.repeat(lengths.cumsum(dtype=np.int32) - lengths, 2),
+        lengths=np.repeat(lengths, 2),
     )
-    return tf.nest.map_structure(
-        lambda value: value if value is None else tf.constant(value), batch
+    return tf.nest.map_structure(tf.constant, batch)
+
+
+def small_schema():
+    return Schema(
+        kind_named("hashed")(Feature(name, options={"buckets": size - 1}), None)
+        for name, size in zip(("item", "category"), ITEM_SIZES, strict=True)
     )
+
+
+def without_negatives(batch):
+    return batch._replace(steps={"item/ids": batch.steps["item/ids"]})
 
 
 def small_model(kernel="fused", **options):
     """Its weights are all random: zeros would hide a term that is missing."""
     options = {"embedding_width": 3, "units": 6, "head": (7, 5)} | options
     recipe = Config.from_options(options).recipe
-    model = models.find(recipe.model)(recipe, ITEM_SIZES, (), kernel)
+    model = models.find(recipe.model)(recipe, small_schema(), kernel)
     random = np.random.default_rng(1)
     for weight in model.trainable_weights:
         weight.assign(random.normal(0, 0.4, weight.shape))
@@ -173,7 +181,7 @@ def small_model(kernel="fused", **options):
 
 
 def for_model(model, batch):
-    return batch if model.needs_negatives else batch._replace(negatives=None)
+    return batch if model.needs_negatives else without_negatives(batch)
 
 
 def assert_close(actual, expected, tolerance=2e-5):
@@ -185,7 +193,7 @@ def assert_close(actual, expected, tolerance=2e-5):
 
 
 def losses(model, batch, booster=None):
-    return step.losses(model, batch, float(len(batch.labels)), booster)
+    return Task(model, float(len(batch.lengths)), booster).losses(batch)
 
 
 def training_batches(data, first_step=0, share=None, **options):
@@ -198,7 +206,6 @@ def training_batches(data, first_step=0, share=None, **options):
         share or Share(),
         recipe.unknown_rate,
         negatives=recipe.auxiliary_weight > 0,
-        prefixes=recipe.prefixes,
     )
     return reader.batches(first_step)
 

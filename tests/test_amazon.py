@@ -6,7 +6,7 @@ import random
 import pytest
 
 import dien_tf
-from dien_tf.data.prepare.protocol import SPLITS
+from dien_tf.data.store.manifest import SPLITS
 from tests.support import METADATA, REVIEWS, examples, random_reviews, write_amazon, write_lines
 
 
@@ -26,7 +26,7 @@ def test_the_last_event_is_the_positive_and_its_negative_shares_the_history(tmp_
             assert negative.history == positive.history and negative.item != positive.item
             seen.append(user)
     assert sorted(seen) == sorted(timelines)
-    categories = dict(zip(data.items["item"], data.items["category"], strict=True))
+    categories = dict(zip(data.schema.items["item"], data.schema.items["category"], strict=True))
     assert categories["B007"] == "c2"
 
 

@@ -14,14 +14,14 @@ def outcomes(logits):
 
 def test_a_known_distortion_is_undone():
     true = np.random.default_rng(0).normal(-3, 1, 200_000)
-    found = calibration.fit(outcomes(true), np.float32(2.5 * true + 10))
+    found = calibration.fit(outcomes(true), np.float32(2.5 * true + 10), np.ones(len(true)))
     assert found == pytest.approx((1 / 2.5, -10 / 2.5), rel=0.02)
 
 
 def test_scores_that_rank_backwards_keep_their_order():
     true = np.random.default_rng(0).normal(-1, 1, 20_000)
     labels = outcomes(true)
-    found = calibration.fit(labels, np.float32(-true))
+    found = calibration.fit(labels, np.float32(-true), np.ones(len(true)))
     assert found.slope > 0
     assert found.probabilities(-true).mean() == pytest.approx(labels.mean(), rel=0.01)
 
@@ -36,6 +36,7 @@ def test_rare_clicks_in_long_logs_score_their_rate_even_before_calibration(tmp_p
 
 def test_single_use_items_teach_the_unknown_id(tmp_path):
     log = impressions(rate=0.2, per_user=20, rows=20_000)
+    log["label"] = np.random.default_rng(1).random(len(log)) < 0.2
     log["item"] = log["item"].where(log.index % 20 == 0, 1000 + log.index)
     run = dien_tf.run(dataset=log, out=tmp_path)
     assert run.data.manifest.sizes["item"] <= 501
@@ -46,11 +47,11 @@ def test_being_known_does_not_depend_on_which_non_clicks_are_kept():
     log = impressions(rate=0.2, per_user=20, rows=4000).assign(item=np.arange(4000) // 2)
     periods = {"valid_start": "2024-01-25", "test_start": "2024-01-28"}
     every, few = (dien_tf.prepare(dataset=log, negative_rate=rate, **periods) for rate in (1, 0.1))
-    assert few.vocabularies["item"].values.equals(every.vocabularies["item"].values)
+    assert few.schema.kinds["item"].values.equals(every.schema.kinds["item"].values)
 
 
 def test_the_saved_model_has_the_calibration(small_run):
-    assert small_run.calibration != calibration.Calibration()
+    assert small_run.calibration != (1, 0)
     row = rows_with_scores(small_run, SMALL_DATA).iloc[0]
     (score,) = small_run.scorer.score(row["history"], [row["item"]], user=row["user"])
     assert score == pytest.approx(row["score"], abs=1e-6)

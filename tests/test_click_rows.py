@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import dien_tf
-from dien_tf.data.prepare.protocol import SPLITS
+from dien_tf.data.store.manifest import SPLITS
 from tests.support import examples, shared
 
 START, DAY = 1_704_067_200, 86_400
@@ -132,7 +132,7 @@ def test_which_impression_a_click_joins():
     for item, (_, expected) in CASES.items():
         found = rows[rows["item"] == item]
         assert list(zip(found["time"] // 1000 - START, found["label"], strict=True)) == expected
-    assert data.items.set_index("item")["category"]["double click"] == "shown"
+    assert data.schema.items.set_index("item")["category"]["double click"] == "shown"
 
 
 def test_a_few_suspects_give_a_warning_and_the_option_settles_it(tmp_path, caplog):

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 import dien_tf
+from dien_tf.data.store.manifest import SPLITS
 from tests.support import advised, every_row, examples, shared
 
 IDS = ["007", "7", "NA", "null", "商品", "café", "a,b", 'say "hi"', "1e5", "2024-01-02"]
@@ -58,6 +59,7 @@ FORMS = {
     "mixed.csv": lambda log: csv(log[:9]) + csv(log[9:], header=False, lineterminator="\r\n"),
     "spaces.csv": lambda log: csv(log[:50]) + "  \n" + csv(log[50:], header=False),
     "decomposed.csv": lambda log: unicodedata.normalize("NFD", csv(log)),
+    "r.tsv": lambda log: log.set_axis(log.index + 1).to_csv(sep="\t", index_label=False),
     "old_mac.csv": lambda log: csv(log, lineterminator="\r"),
     "excel_hint.csv": lambda log: "sep=;\nExported;2024-02-01;;;\n" + csv(log, sep=";"),
     "no_last_line_end.csv": lambda log: csv(log).rstrip(),
@@ -224,7 +226,7 @@ def test_ids_that_are_all_distinct_work_up_to_the_limit(log, monkeypatch, tmp_pa
     distinct = log.assign(user=log.index, item=log.index)
     manifest = dien_tf.prepare(dataset=distinct).manifest
     assert manifest.total("train", "empty_history_rows") == manifest.total("train")
-    monkeypatch.setattr("dien_tf.features.fields.MAX_VALUES", 100)
+    monkeypatch.setattr("dien_tf.features.kinds.categorical.MAX_VALUES", 100)
     with pytest.raises(dien_tf.DienError, match="item has over 100 distinct values"):
         dien_tf.prepare(dataset=distinct, cache_dir=tmp_path, min_count=1)
 
@@ -270,6 +272,7 @@ def test_what_was_understood_is_shown(log):
         lambda log: log["label"],
         lambda log: log["label"].where(log["label"] == 1),
         lambda log: log["label"].map({0: "No", 1: "Yes"}),
+        lambda log: log["label"].map({0: "ad_display", 1: "ad_click"}),
         lambda log: log["label"].map({0: "impression", 1: "click"}),
     ],
 )
@@ -278,7 +281,10 @@ def test_a_label_under_another_name_is_a_question(log, label):
     frame = late_clicks.assign(outcome=label(late_clicks)).drop(columns="label")
     with pytest.raises(dien_tf.DienError, match="outcome might be one") as raised:
         dien_tf.prepare(dataset=frame)
-    assert advised(raised.value) == [("columns", "label=outcome"), ("columns", "label=")]
+    *as_label, as_none = advised(raised.value)
+    manifest = dien_tf.prepare(dataset=frame, **dict(as_label)).manifest
+    assert sum(manifest.total(split, "positives") for split in SPLITS) == log["label"].sum()
+    assert as_none == ("columns", "label=")
     assert dien_tf.prepare(dataset=frame, columns="label=").manifest.sampled_negatives
 
 
@@ -325,3 +331,38 @@ def test_numbers_that_have_lost_digits_are_refused(log, change):
 def test_the_real_logs_load_whole(name, events, columns):
     manifest = dien_tf.prepare(dataset=shared(f"data/logs/{name}"), columns=columns).manifest
     assert (manifest.events, manifest.dropped, manifest.joined_clicks) == (events, {}, 0)
+
+
+@pytest.mark.parametrize(
+    ("content", "choice"),
+    [
+        (lambda log: csv(log, doublequote=False, escapechar="\\", quoting=1), 1),
+        (lambda log: csv(dated(log, "%d/%m/%y %H:%M:%S")), 0),
+        (lambda log: csv(dated(log, "%Y%m%d%H%M%S")), 0),
+        (lambda log: csv(dated(log, "%y%m%d%H%M%S")), 0),
+    ],
+    ids=["spark's quotes", "short years", "compact", "compact with short years"],
+)
+def test_the_advised_value_is_the_right_one(log, clean, tmp_path, content, choice):
+    path = saved(tmp_path / "log.csv", content(log))
+    with pytest.raises(dien_tf.DienError) as raised:
+        dien_tf.prepare(dataset=path)
+    data = dien_tf.prepare(dataset=path, **dict([advised(raised.value)[choice]]))
+    assert data.manifest.fingerprint == clean.manifest.fingerprint
+
+
+def test_a_time_that_only_clicks_have_may_be_the_label(log, clean):
+    frame = log.assign(click_time=log["timestamp"].where(log["label"] == 1)).drop(columns="label")
+    with pytest.raises(dien_tf.DienError, match="click_time might be one") as raised:
+        dien_tf.prepare(dataset=frame)
+    data = dien_tf.prepare(dataset=frame, **dict(advised(raised.value)[:2]))
+    assert data.manifest.fingerprint == clean.manifest.fingerprint
+
+
+def test_rows_that_would_be_misread_or_doubled_are_refused(log, tmp_path):
+    swapped = log[["item", "user", "timestamp", "category", "label"]]
+    with pytest.raises(dien_tf.DienError, match="a second header"):
+        dien_tf.prepare(dataset=saved(tmp_path / "log.csv", csv(log) + csv(swapped)))
+    saved(tmp_path / "log.csv.gz", gzip.compress(csv(log).encode()))
+    with pytest.raises(dien_tf.DienError, match="read twice"):
+        dien_tf.prepare(dataset=tmp_path)

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 import subprocess
@@ -11,7 +12,8 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 import dien_tf
 from dien_tf.models import MODELS
-from dien_tf.serving.scorer import Scorer
+from dien_tf.ops import choice
+from dien_tf.ops.dense import twin_dense
 from tests.support import SMALL_RUN, assert_close, rows_with_scores
 
 STOCK_PROCESS = """
@@ -88,10 +90,10 @@ def test_versions_ops_and_warm_up(small_run, tmp_path):
 
 
 def test_a_wrong_export_never_appears(small_run, tmp_path, monkeypatch):
-    encode = Scorer.encode
-    monkeypatch.setattr(
-        Scorer, "encode", lambda *a: (b := encode(*a))._replace(behaviours=b.behaviours[::-1])
-    )
+    def twice_the_bias(inputs, matrix, bias, sigmoid):
+        return twin_dense(inputs, matrix, 2 * bias, sigmoid)
+
+    monkeypatch.setattr(choice, "TWINS", dataclasses.replace(choice.TWINS, dense=twice_the_bias))
     with pytest.raises(dien_tf.DienError, match="differ from the trained model"):
         dien_tf.export(run=small_run.folder, out=tmp_path)
     assert [path.name for path in tmp_path.iterdir() if path.name != ".lock"] == []
@@ -121,7 +123,7 @@ def test_every_other_model_exports(small_run, tmp_path, model):
     del results["checksums"]["model.weights.h5"]
     (run / "results.json").write_text(json.dumps(results))
     untrained = dien_tf.load(run)
-    dien_tf.models.create(untrained.recipe, untrained.data.manifest, "tf").save_weights(
+    dien_tf.models.create(untrained.recipe, untrained.data, "tf").save_weights(
         run / "model.weights.h5"
     )
     assert (dien_tf.export(run=run, out=tmp_path / "export") / "saved_model.pb").exists()

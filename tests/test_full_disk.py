@@ -43,7 +43,7 @@ STAGES = [
     "data.sources.logs.event_log.EventLog.load",
     "data.prepare.periods.count_days",
     "data.prepare.pipeline._partition",
-    "features.fields.Vocabulary.fit",
+    "data.prepare.fitting.fit",
     "data.prepare.negatives.write_pool",
     "data.store.records.write_shard",
     "data.store.manifest.Manifest.write",

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import dien_tf
-from dien_tf.data.prepare.protocol import SPLITS
+from dien_tf.data.store.manifest import SPLITS
 from tests.support import ROOT, advised, assert_close, every_row
 
 FILES = ROOT / "tests/fixtures/faults"

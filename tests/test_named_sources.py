@@ -4,10 +4,10 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from dien_tf.features.fields import UNKNOWN
 
 import dien_tf
 from dien_tf import metrics
-from dien_tf.features.fields import UNKNOWN
 from tests.support import examples, shared, write_lines
 
 
@@ -18,7 +18,9 @@ def under_publishers_names(folder, names):
 
 
 def categories(data):
-    return dict(zip(data.items["item"], data.items["category"].fillna(""), strict=True))
+    return dict(
+        zip(data.schema.items["item"], data.schema.items["category"].fillna(""), strict=True)
+    )
 
 
 def test_taobao_runs_and_its_negatives_do_not_leak(tmp_path):
@@ -118,7 +120,7 @@ def test_amazon_2023_has_milliseconds_and_parent_items(tmp_path):
         tmp_path, samples | {"meta_Gift_Cards.jsonl.gz": "2023_meta_Gift_Cards.jsonl.gz"}
     )
     data = dien_tf.prepare(dataset="amazon2023:Gift_Cards", data_dir=tmp_path)
-    assert data.manifest.events == 10 and data.items["category"].notna().any()
+    assert data.manifest.events == 10 and data.schema.items["category"].notna().any()
     assert 1549866158332 in set(examples(data, "train")["time"])
 
 
@@ -161,7 +163,7 @@ def test_amazon_2018_features_are_not_categories(tmp_path):
     ]
     reviews = [(f"U{user}", item, 1) for user in range(20) for item in "abcd"]
     data = dien_tf.prepare(**write_later_amazon(tmp_path, "amazon2018", reviews, metadata))
-    assert data.items["category"].fillna("").tolist() == ["Socks", "Hats", "Ties", ""]
+    assert data.schema.items["category"].fillna("").tolist() == ["Socks", "Hats", "Ties", ""]
     assert "no category" not in dien_tf.describe(data)
 
 
@@ -176,7 +178,7 @@ def test_the_real_2014_metadata_lines_are_read(tmp_path):
     names = {"reviews_Books_5.json.gz": "2014_reviews_Books_5.head.json.gz"}
     under_publishers_names(tmp_path, names | {"meta_Books.json.gz": "2014_meta_Books.head.json.gz"})
     data = dien_tf.prepare(dataset="books", data_dir=tmp_path)
-    assert data.manifest.events == 1000 and "Books" in set(data.items["category"])
+    assert data.manifest.events == 1000 and "Books" in set(data.schema.items["category"])
 
 
 def test_taobao_ads_on_simulated_files_in_its_layout(tmp_path):

@@ -145,3 +145,57 @@ def test_a_delta_table_is_refused(tmp_path):
     impressions(0.3, 20, 100).to_parquet(tmp_path / "part-0.parquet")
     with pytest.raises(dien_tf.DienError, match="Delta"):
         dien_tf.prepare(dataset=tmp_path)
+
+
+@pytest.mark.parametrize("pattern", ["", "*/*.csv"])
+def test_subfolders_may_name_the_split(tmp_path, pattern):
+    log = impressions(0.3, 20, 1000).sort_values("timestamp")
+    for name, part in {"train": log[:700], "eval": log[700:800], "test": log[800:]}.items():
+        (tmp_path / name).mkdir()
+        part.to_csv(tmp_path / name / "part-0.csv")
+    rows = every_row(dien_tf.prepare(dataset=tmp_path / pattern))
+    assert rows["split"].value_counts().tolist() == [700, 200, 100]
+    log.to_csv(tmp_path / "all.csv")
+    with pytest.raises(dien_tf.DienError, match=r"all\.csv lies among"):
+        dien_tf.prepare(dataset=tmp_path)
+    with pytest.raises(dien_tf.DienError, match="100% of the test rows are training rows"):
+        dien_tf.prepare(dataset=log, test_files=log[800:])
+
+
+def test_a_given_split_continues_only_a_run_that_ended_before_its_held_out_rows(tmp_path):
+    log = impressions(0.3, 20, 3000).sort_values("timestamp")
+    options = {"epochs": 1, "model": "base"}
+    split = {"dataset": log[:1000], "valid_files": log[1000:1500], "test_files": log[1500:2000]}
+    first = dien_tf.run(**split, **options, refit=True, out=tmp_path / "first")
+    with pytest.raises(dien_tf.DienError, match="may have trained on these held-out rows"):
+        dien_tf.run(**split, **options, init_from=first, out=tmp_path / "second")
+    later = {"dataset": log[:2000], "valid_files": log[2000:2500], "test_files": log[2500:]}
+    second = dien_tf.run(**later, **options, init_from=first, out=tmp_path / "second")
+    assert second.results.test.rows == 500
+
+
+@pytest.mark.parametrize(
+    ("history", "more", "expected"),
+    [
+        ("{1,0}", {}, ("1", "0")),
+        ("c(1, 0)", {}, ("1", "0")),
+        ("\\N", {}, ()),
+        ("[1, 0, -1, -1]", {}, ("1", "0")),
+        ("[1, 0, 0, 0]", {"seq_length": 2}, ("1", "0")),
+        ("[0, 0, 0, 2]", {"seq_length": 2}, ("0", "2")),
+        ("[0, 0]", {"seq_length": 0}, ()),
+    ],
+)
+def test_a_history_in_another_tools_spelling(history, more, expected):
+    rows = pd.DataFrame({"user": range(60), "item": np.arange(60) % 3, "history": history, **more})
+    assert set(every_row(dien_tf.prepare(dataset=rows))["history"]) == {expected}
+
+
+def test_a_behaviour_log_leaves_out_its_non_clicks_and_must_match_the_events():
+    log = impressions(0.3, 20, 1000)
+    spec = {"events": {"files": log}, "behaviours": {"files": log}}
+    found, expected = (every_row(dien_tf.prepare(dataset=each)) for each in (spec, log))
+    assert found["history"].tolist() == expected["history"].tolist()
+    spec["behaviours"]["files"] = log.assign(user=log["user"].map("{:03}".format))
+    with pytest.raises(dien_tf.DienError, match="leading zeros"):
+        dien_tf.prepare(dataset=spec)

@@ -11,7 +11,7 @@ from dien_tf.config import Config
 from dien_tf.models import Summary
 from dien_tf.models.dien import Dien
 from tests.one_update import state_after_steps
-from tests.support import ITEM_SIZES, assert_close, losses, random_batch
+from tests.support import assert_close, losses, random_batch, small_schema
 
 
 class Regularized(Dien):
@@ -38,13 +38,13 @@ class Synchronized(Regularized):
 def build(kind=Regularized):
     keras.utils.set_random_seed(0)
     recipe = Config.from_options({"embedding_width": 3, "units": 6, "head": (7, 5)}).recipe
-    return kind(recipe, ITEM_SIZES, (), "fused")
+    return kind(recipe, small_schema(), "fused")
 
 
 def test_each_is_paid_once_in_every_step():
     model, batch = build(), random_batch()
     expected = 0.5 * np.square(model.dense.kernel.numpy()).sum()
-    expected += np.square(model.embed(batch)[0].candidates).mean()
+    expected += np.square(model.embed(batch).candidates).mean()
     for _ in range(2):
         found = losses(model, batch)
         assert_close(found.total - found.click - found.auxiliary, expected)

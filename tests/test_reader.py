@@ -16,16 +16,20 @@ def data():
 
 def rows_of(batch):
     """(history, its negatives, candidate, context, label) for each row."""
-    behaviours = batch.behaviours.numpy()[:, 0].tolist()
-    negatives = [] if batch.negatives is None else batch.negatives.numpy()[:, 0].tolist()
-    starts = batch.candidate_starts.numpy()
+    behaviours = batch.steps["item/ids"].numpy()[:, 0].tolist()
+    negatives = (
+        []
+        if "negative/ids" not in batch.steps
+        else batch.steps["negative/ids"].numpy()[:, 0].tolist()
+    )
+    starts = batch.starts.numpy()
     return [
         (tuple(behaviours[span]), tuple(negatives[span]), *rest)
         for span, *rest in zip(
-            map(slice, starts, starts + batch.candidate_lengths.numpy()),
-            batch.candidates.numpy()[:, 0].tolist(),
-            batch.context.numpy()[:, 0].tolist(),
-            batch.labels.numpy().tolist(),
+            map(slice, starts, starts + batch.lengths.numpy()),
+            batch.rows["item/ids"].numpy()[:, 0].tolist(),
+            batch.rows["context/ids"].numpy()[:, 0].tolist(),
+            batch.rows["label"].numpy().tolist(),
             strict=True,
         )
     ]
@@ -39,7 +43,7 @@ def steps(data, first=0, negatives=False, **options):
 
 def test_each_epoch_holds_every_row_once_with_its_latest_behaviours(data, monkeypatch):
     monkeypatch.setattr("dien_tf.data.input.schedule.WINDOW_SHARDS", 3)
-    row_of = {item: row for row, item in enumerate(data.vocabularies["item"].values, 1)}
+    row_of = {item: row for row, item in enumerate(data.schema.kinds["item"].values, 1)}
     stored = examples(data, "train")
     expected = collections.Counter(
         (tuple(row_of.get(item, 0) for item in history[-5:]), (), *rest)
@@ -85,7 +89,8 @@ def test_unknown_ids_replace_clicks_and_non_clicks_alike(data):
 def test_batches_are_even_and_mix_users_when_clicks_are_rare(preset, size):
     data = dien_tf.prepare(dataset=impressions(0.006, 1000, 60_000))
     users = [
-        batch.context[:, 0].numpy() for batch in training_batches(data, preset=preset, epochs=1)
+        batch.rows["context/ids"][:, 0].numpy()
+        for batch in training_batches(data, preset=preset, epochs=1)
     ]
     assert sum(map(len, users)) == data.manifest.total("train")
     assert all(0.9 * size < len(batch) < 1.1 * size for batch in users)
@@ -93,10 +98,10 @@ def test_batches_are_even_and_mix_users_when_clicks_are_rare(preset, size):
 
 
 def test_a_bots_rows_are_divided_among_batches():
-    bot = pd.DataFrame({"user": -1, "item": 1, "timestamp": 1_704_067_200 + np.arange(20_000)})
+    bot = pd.DataFrame({"user": "bot", "item": 1, "timestamp": 1_704_067_200 + np.arange(20_000)})
     log = pd.concat([bot.assign(label=bot.index < 100), impressions(0.1, 20, 4000)])
     data = dien_tf.prepare(dataset=log, valid_start="2024-01-20", test_start="2024-01-25")
-    assert max(len(batch.labels) for batch in training_batches(data, epochs=1)) <= 132
+    assert max(len(batch.rows["label"]) for batch in training_batches(data, epochs=1)) <= 132
 
 
 @pytest.mark.parametrize("options", [{}, {"split": "users"}])
@@ -105,8 +110,8 @@ def test_tuned_keeps_to_max_history_and_batch_size_on_long_timelines(labelled, o
     log = impressions(0.5, 200, 40_000)
     data = dien_tf.prepare(dataset=log if labelled else log.drop(columns="label"), **options)
     batches = list(training_batches(data, preset="tuned", epochs=1, max_history=7))
-    assert max(batch.candidate_lengths.numpy().max() for batch in batches) == 7
-    assert np.mean([len(batch.labels) for batch in batches]) == pytest.approx(1024, rel=0.25)
+    assert max(batch.lengths.numpy().max() for batch in batches) == 7
+    assert np.mean([len(batch.rows["label"]) for batch in batches]) == pytest.approx(1024, rel=0.25)
 
 
 def test_sharing_prefixes_changes_no_row(data):

@@ -120,3 +120,18 @@ def test_two_runs_cannot_share_a_folder(options):
         pytest.raises(dien_tf.DienError, match="another run"),
     ):
         dien_tf.run(**options)
+
+
+@pytest.mark.parametrize(("average_epochs", "tables"), [(0, 3), (1, 4)])
+def test_a_checkpoint_names_its_arrays_and_holds_the_best_weights_once(
+    options, monkeypatch, average_epochs, tables
+):
+    def stop(*arguments):
+        raise KeyboardInterrupt
+
+    from_second_call(monkeypatch, Stepper, "run", stop)
+    with pytest.raises(KeyboardInterrupt):
+        dien_tf.run(**options, average_epochs=average_epochs)
+    with np.load(options["out"] / "checkpoint.npz") as file:
+        # The weights, Adam's two averages, and the moving average if there is one.
+        assert len([name for name in file if "table" in name]) == tables

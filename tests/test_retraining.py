@@ -1,12 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 
 import dien_tf
 from dien_tf.config import Config
 from dien_tf.data.prepare.cache import prepare
-from dien_tf.data.prepare.protocol import SPLITS
 from dien_tf.data.sources import frames
+from dien_tf.data.store.manifest import SPLITS
 from tests.support import assert_close, examples
 
 DAY = 86_400
@@ -31,7 +32,7 @@ def yesterday(tmp_path_factory):
 def test_refit_learns_the_held_out_days_and_keeps_the_earlier_metrics(yesterday, tmp_path):
     plain = dien_tf.run(dataset=log(10), out=tmp_path)
     assert yesterday.metrics["test"] == plain.metrics["test"] and "from before" in str(yesterday)
-    assert "109" not in plain.data.vocabularies["item"].values
+    assert "109" not in set(plain.data.schema.kinds["item"].values)
     assert len(set(plain.scorer.score(["0"], ["109", "never seen"]))) == 1
     assert len(set(yesterday.scorer.score(["0"], ["109", "never seen"]))) == 2
 
@@ -39,11 +40,12 @@ def test_refit_learns_the_held_out_days_and_keeps_the_earlier_metrics(yesterday,
 def test_weights_carry_over_by_raw_id_and_are_tested_on_new_rows(yesterday, tmp_path):
     recent = log(13)[1000:]
     today = dien_tf.run(dataset=recent, init_from=yesterday.folder, learning_rate=0, out=tmp_path)
-    assert {"100", "110"} <= set(today.data.vocabularies["item"].values)
+    assert {"100", "110"} <= set(today.data.schema.kinds["item"].values)
     tables = [run.load_model().embedding.table.numpy() for run in (yesterday, today)]
     for item in ("0", "1", "100", "109", "110"):
         rows = [
-            run.data.vocabularies["item"].encode(pd.Series([item])) for run in (yesterday, today)
+            run.data.schema.kinds["item"].encode(tf.constant([item])).ids[0].numpy()
+            for run in (yesterday, today)
         ]
         assert_close(tables[1][rows[1]], tables[0][rows[0]], 0)
     assert today.data.manifest.periods["validation"] > log(10)["timestamp"].max() * 1000
@@ -92,4 +94,4 @@ def test_whole_days_retrain_day_after_day_with_the_first_preset(tmp_path):
     for day in (5, 6):
         new = days[200 * day : 200 * day + 200]
         run = dien_tf.run(dataset=new, init_from=run, **options, out=tmp_path / str(day))
-    assert run.recipe.gate == "released" and "106" in run.data.vocabularies["item"].values
+    assert run.recipe.gate == "released" and "106" in set(run.data.schema.kinds["item"].values)

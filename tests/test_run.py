@@ -68,7 +68,7 @@ def test_the_unknown_rows_are_learnt(small_run):
     trained = small_run.load_model().embedding
     recipe = Config.from_options(SMALL_RUN).recipe
     keras.utils.set_random_seed(recipe.seed)
-    initial = models.create(recipe, small_run.data.manifest, "auto").embedding
+    initial = models.create(recipe, small_run.data, "auto").embedding
     change = np.abs(trained.table.numpy() - initial.table.numpy())
     assert (change[list(trained.offsets[:-1])].max(axis=1) > 0.01).all()
 

@@ -101,7 +101,7 @@ def test_a_fork_works_before_tensorflow_starts_and_is_refused_after(small_run):
 
 @pytest.mark.parametrize("form", ["joined", "json", "pandas", "parquet"])
 def test_predict_keeps_the_order_and_gives_the_runs_scores(small_run, tmp_path, form, monkeypatch):
-    monkeypatch.setattr("dien_tf.workflows.predict._BATCH_ROWS", 500)
+    monkeypatch.setattr("dien_tf.serving.file_scorer._BATCH_ROWS", 500)
     rows = rows_with_scores(small_run).sample(frac=1, random_state=0, ignore_index=True)
     encode = {"joined": "|".join, "json": json.dumps, "pandas": list, "parquet": list}[form]
     given = rows[["user", "item", "label"]].assign(history=rows["history"].map(encode))

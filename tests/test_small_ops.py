@@ -81,7 +81,7 @@ def test_lookup(counts, width):
 def test_adam_sums_repeated_rows_and_leaves_the_others(kernel, shape):
     expected = normal(*shape).numpy().astype(float)
     table, whole = (tf.Variable(normal(*shape)) for _ in range(2))
-    optimizer = Adam([table, whole], choose_ops(kernel))
+    optimizer = Adam({"table": table, "whole": whole}, choose_ops(kernel))
     read_before = whole.read_value()
     rows = np.append(np.random.default_rng(0).integers(1, shape[0], 3 * shape[0]), [1] * 100)
     mean, square = np.zeros((2, *shape))

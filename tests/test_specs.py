@@ -130,7 +130,7 @@ def test_a_delay_keeps_recent_clicks_out(folder):
             "shop.toml",
             '"numeric"\n',
             '"number"\n',
-            "field age must be one of categorical, .*'number'",
+            "field age must be one of .*categorical, .*'number'",
         ),
         ("shop.toml", "buckets = 4", "bucket = 4", "field price has no key `bucket`.* buckets"),
         ("shop.toml", 'on = "user"', 'key = "user"', r"\[\[tables\]\] has no key `key`"),

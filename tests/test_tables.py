@@ -175,7 +175,7 @@ def test_explain(small_run, tmp_path):
         run=small_run.folder, history=history, candidates=candidates, out=tmp_path / "a.png"
     )
     assert found.path.read_bytes().startswith(b"\x89PNG")
-    category = small_run.data.items.set_index("item")["category"]["i1"]
+    category = small_run.data.schema.items.set_index("item")["category"]["i1"]
     assert list(found.attention)[::2] == [f"{category} (i1)", "$x$ (unknown)"]
     np.testing.assert_allclose(found.attention.sum(axis=1), 1, rtol=1e-6)
     final = small_run.scorer.model.forward(small_run.scorer.batch(history, candidates))[1].features[

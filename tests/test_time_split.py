@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dien_tf
-from dien_tf.data.prepare.protocol import SPLITS
+from dien_tf.data.store.manifest import SPLITS
 from tests.support import SMALL_DATA, SMALL_RUN, examples, python
 
 HOUR, DAY = 3600, 86_400
@@ -47,8 +47,8 @@ def test_the_test_period_reaches_nothing_earlier(train, validation, test, other_
     for other in others:
         for split in SPLITS[:2]:
             pd.testing.assert_frame_equal(examples(other, split), examples(first, split))
-        for name, vocabulary in first.vocabularies.items():
-            assert vocabulary.values.equals(other.vocabularies[name].values)
+        for name, vocabulary in first.schema.kinds.items():
+            assert vocabulary.values.equals(other.schema.kinds[name].values)
 
     log = frame(rows + test, labelled)
     clicks = log[log["label"] == 1] if labelled else log

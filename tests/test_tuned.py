@@ -18,18 +18,23 @@ from tests.support import (
     random_reviews,
     small_model,
     training_batches,
+    without_negatives,
     write_amazon,
 )
 
 
 def epoch_rows(data):
     """For each of two epochs: its (history, candidate, label) rows, and its behaviours."""
-    names = np.append("?", data.vocabularies["item"].values)
+    names = np.append("?", data.schema.kinds["item"].values)
     for batch in training_batches(data, batch_size=10**6, epochs=2, prefixes=True):
-        seen, wanted = (names[ids[:, 0]] for ids in (batch.behaviours, batch.candidates))
-        starts = batch.candidate_starts.numpy()
-        spans = map(slice, starts, starts + batch.candidate_lengths.numpy())
-        rows = zip((tuple(seen[span]) for span in spans), wanted, batch.labels.numpy(), strict=True)
+        seen, wanted = (
+            names[ids[:, 0]] for ids in (batch.steps["item/ids"], batch.rows["item/ids"])
+        )
+        starts = batch.starts.numpy()
+        spans = map(slice, starts, starts + batch.lengths.numpy())
+        rows = zip(
+            (tuple(seen[span]) for span in spans), wanted, batch.rows["label"].numpy(), strict=True
+        )
         yield list(rows), len(seen)
 
 
@@ -65,7 +70,7 @@ def test_under_the_time_split_the_stored_histories_share_their_timeline(tmp_path
 
 @pytest.mark.parametrize("model", ["dien", "base", "din"])
 def test_either_kernel_gives_the_same_loss(model):
-    batch = random_batch()._replace(**{} if model == "dien" else {"negatives": None})
+    batch = random_batch() if model == "dien" else without_negatives(random_batch())
     fused, twin = (
         small_model(kernel, preset="tuned", model=model, units=5) for kernel in ("fused", "tf")
     )
@@ -149,7 +154,8 @@ def test_the_next_behaviour_is_never_its_own_negative():
 
 
 def test_only_a_clicks_history_pays_the_auxiliary_loss():
-    batch = random_batch()._replace(labels=tf.constant([0.0, 0, 1, 0, 0, 1, 0, 0, 0, 0]))
+    batch = random_batch()
+    batch.rows["label"] = tf.constant([0.0, 0, 1, 0, 0, 1, 0, 0, 0, 0])
     every, clicked = (
         small_model(auxiliary_histories=which).forward(batch)[1].auxiliary_losses
         for which in ("all", "clicked")

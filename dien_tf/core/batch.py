@@ -4,21 +4,34 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+Tensors = dict[str, tf.Tensor]
+
 
 class Batch(NamedTuple):
-    """S histories of N behaviours in all, and C candidates that each read a prefix of one.
+    """S histories of N steps in all, and C rows whose candidates each read a prefix of one.
 
-    Nothing is padded. Ids are int32 rows of their field's embedding; row 0 is the unknown id.
+    Nothing is padded. The tensors go by name, so that the code between the shards and the model
+    can pass them on without listing them. A group of features, such as `item`, is `item/ids` and,
+    if it has any numbers, `item/numbers`.
+
+    Attributes:
+        steps: [N, ...] each, history after history and oldest first. The groups `item` and
+            `behaviour`, and for the auxiliary loss `negative`, a sampled item for each step.
+        rows: [C, ...] each. The groups `item` and `context`, and in training `label`.
+        history_lengths: [S].
+        starts: [C], the first step of the row's history.
+        lengths: [C], the number of steps that the row reads.
     """
 
-    behaviours: tf.Tensor  # [N, item fields], history after history, oldest first
-    history_lengths: tf.Tensor  # [S]
-    candidates: tf.Tensor  # [C, item fields]
-    context: tf.Tensor  # [C, context fields]
-    candidate_starts: tf.Tensor  # [C], the first row in [N] of the candidate's history
-    candidate_lengths: tf.Tensor  # [C]
-    labels: tf.Tensor = None  # [C] float32, in training and evaluation
-    negatives: tf.Tensor | None = None  # [N, item fields], for the auxiliary loss
-    lateness: tf.Tensor | None = (
-        None  # [C], 1 / k for a user's kth event from the end; by default 1
-    )
+    steps: Tensors
+    rows: Tensors
+    history_lengths: tf.Tensor
+    starts: tf.Tensor
+    lengths: tf.Tensor
+
+    def without_labels(self) -> "Batch":
+        return self._replace(rows={name: v for name, v in self.rows.items() if name != "label"})
+
+
+def gathered(tensors: Tensors, places: tf.Tensor) -> Tensors:
+    return {name: tf.gather(values, places) for name, values in tensors.items()}

@@ -26,13 +26,3 @@ def one(db: duckdb.DuckDBPyConnection, query: str) -> Any:
     """The first value that a query gives, or None if it gives no row."""
     rows = db.sql(query).limit(1).fetchall()
     return rows[0][0] if rows else None
-
-
-def literal(value: object) -> str:
-    """SQL for a value, which stays a value whatever text it holds."""
-    return str(duckdb.ConstantExpression(value))
-
-
-def quoted(*names: str) -> str:
-    """SQL for a column's name, or for a list of them."""
-    return ", ".join('"' + name.replace('"', '""') + '"' for name in names)

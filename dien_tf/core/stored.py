@@ -51,7 +51,7 @@ def code_digest(subpackage: str = "") -> str:
     """Changes with any edit to the source, so that what older code made is not taken for new."""
     folders = [_PACKAGE / subpackage]
     if not subpackage and (_PACKAGE.parent / "ops" / "scan.h").exists():
-        folders.append(_PACKAGE.parent / "ops")  # an installed package holds the kernels' source
+        folders.append(_PACKAGE.parent / "ops")  # an installed package holds the ops' source
     digest = hashlib.sha256()
     for folder in folders:
         for path in sorted(folder.rglob("*")):

@@ -12,7 +12,8 @@ from dien_tf import metrics
 from dien_tf.core.database import connect
 from dien_tf.data.store import records
 from dien_tf.data.store.manifest import Prepared
-from dien_tf.features.fields import UNKNOWN
+from dien_tf.features.feature import names
+from dien_tf.features.kind import UNKNOWN
 
 TEST_ROWS = 100_000
 _TRAINING_EVENTS = 2_000_000
@@ -76,7 +77,7 @@ def evidence(data: Prepared) -> Evidence:
     item, size = targets["field/item"].to_numpy(), data.manifest.sizes["item"]
 
     def counts(rows: pd.DataFrame) -> NDArray[np.intp]:
-        return np.bincount(rows["field/item"], minlength=size)[item] * (item != UNKNOWN)
+        return np.where(item == UNKNOWN, 0, np.bincount(rows["field/item"], minlength=size)[item])
 
     clicks = answers[answers["label"] == 1]
     lasts = clicks.drop_duplicates("owner", keep="last")
@@ -90,7 +91,8 @@ def evidence(data: Prepared) -> Evidence:
         / np.maximum(popularity, 1),
         "the candidate is unknown": item == UNKNOWN,
     }
-    click_rates = {name: _click_rates(answers, targets, name) for name in data.manifest.sizes}
+    of_rows = names(data.manifest.features, "item", "candidate", "request")
+    click_rates = {name: _click_rates(answers, targets, name) for name in of_rows}
     if not data.manifest.sampled_negatives:
         scores["the item's click rate in training"] = click_rates["item"]
 

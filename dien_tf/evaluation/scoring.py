@@ -43,9 +43,8 @@ class SplitScorer:
         return self.cluster.sum(labels), self.cluster.sum(scores)
 
     def _scored(self, batch: Batch) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-        return batch.labels.numpy().astype(np.int8), self.logits(
-            batch._replace(labels=None)
-        ).numpy()
+        labels = batch.rows["label"].numpy().astype(np.int8)
+        return labels, self.logits(batch.without_labels()).numpy()
 
     def _read(self, split: str) -> Iterator[Batch]:
         """One pass. Starting an iterator takes as long as scoring 100,000 rows, so it is kept."""

@@ -5,7 +5,6 @@ from dien_tf.layers.attention import Attention
 from dien_tf.layers.auxiliary import AuxiliaryLoss
 from dien_tf.layers.dice import Dice
 from dien_tf.layers.embedding import FieldEmbedding
-from dien_tf.layers.match import Match
 from dien_tf.layers.mlp import MLP
 from dien_tf.layers.recurrent import AGRU, AUGRU, GRU
 
@@ -18,6 +17,5 @@ __all__ = [
     "AuxiliaryLoss",
     "Dice",
     "FieldEmbedding",
-    "Match",
     "Ranges",
 ]

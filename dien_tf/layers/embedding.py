@@ -19,10 +19,10 @@ class FieldEmbedding(KernelLayer):
         sizes: Each field's number of ids.
         width: Of each field's embedding.
 
-    Call it on a list of id matrices [rows, fields], with `first_fields` giving the field of each
-    one's first column. It returns a list of [rows, fields * width].
+    Call it on a list of id matrices [rows, columns], with `fields` giving the field of each one's
+    columns. It returns a list of [rows, columns * width].
 
-    >>> FieldEmbedding([10, 4], 3)([tf.constant([[9, 0]])], first_fields=[0])[0].shape
+    >>> FieldEmbedding([10, 4], 3)([tf.constant([[9, 0]])], fields=[[0, 1]])[0].shape
     TensorShape([1, 6])
     """
 
@@ -39,13 +39,11 @@ class FieldEmbedding(KernelLayer):
         ]
         return tf.concat(parts, axis=0)
 
-    def call(self, ids: list[tf.Tensor], first_fields: list[int]) -> list[tf.Tensor]:
-        rows = [
-            tf.reshape(
-                tf.nn.bias_add(tf.cast(part, tf.int32), self.offsets[first:][: part.shape[1]]), [-1]
-            )
-            for part, first in zip(ids, first_fields, strict=True)
-        ]
+    def call(self, ids: list[tf.Tensor], fields: list[list[int]]) -> list[tf.Tensor]:
+        rows = []
+        for part, of_columns in zip(ids, fields, strict=True):
+            offsets = [self.offsets[field] for field in of_columns]
+            rows.append(tf.reshape(tf.nn.bias_add(tf.cast(part, tf.int32), offsets), [-1]))
         vectors = self.ops.lookup(self.table.value, rows)
         return [
             tf.reshape(values, [-1, part.shape[1] * self.width])

@@ -4,24 +4,39 @@ import math
 import re
 import runpy
 from pathlib import Path
+from typing import Protocol
 
 from dien_tf.config import Recipe
-from dien_tf.data.store.manifest import Manifest
 from dien_tf.errors import DienError, check_choice
-from dien_tf.evaluation.calibration import log_odds
+from dien_tf.features import Schema
 from dien_tf.models.agru import Agru
 from dien_tf.models.aigru import Aigru
 from dien_tf.models.attentive import AttentiveModel
 from dien_tf.models.augru import Augru
 from dien_tf.models.base import Base
+from dien_tf.models.calibration import log_odds
 from dien_tf.models.dien import Dien
 from dien_tf.models.din import Din
+from dien_tf.models.embedded import Embedded, Summary
 from dien_tf.models.gru_attention import GruAttention
 from dien_tf.models.pnn import Pnn
-from dien_tf.models.skeleton import Embedded, Model, Summary
+from dien_tf.models.skeleton import Model
 from dien_tf.models.wide_deep import WideDeep
 
 __all__ = ["MODELS", "AttentiveModel", "Embedded", "Model", "Summary", "create", "find"]
+
+
+class TrainingData(Protocol):
+    """What a new model needs to know of its data."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def negative_rate(self) -> float: ...
+
+    @property
+    def share_of_clicks(self) -> float: ...
 
 
 def _name(model: type[Model]) -> str:
@@ -45,8 +60,8 @@ def find(name: str, model_file: str | None = None) -> type[Model]:
             and issubclass(value, Model)
             and value.__module__ == "model_file"
         ]
-        for clash in set(map(_name, own)) & set(MODELS):
-            raise DienError(f"{model_file} must not reuse the built-in model name {clash}")
+        if clashes := set(map(_name, own)) & set(MODELS):
+            raise DienError(f"{model_file} must not reuse the built-in model name {min(clashes)}")
         known |= {_name(model): model for model in own}
         if len(own) == 1:
             known.setdefault(Path(model_file).stem, own[0])
@@ -54,13 +69,13 @@ def find(name: str, model_file: str | None = None) -> type[Model]:
     return known[name]
 
 
-def create(recipe: Recipe, manifest: Manifest, kernel: str, model_file: str | None = None) -> Model:
-    item_sizes = [manifest.sizes[name] for name in manifest.item_fields]
-    context_sizes = [manifest.sizes[name] for name in manifest.context_fields]
-    model = find(recipe.model, model_file)(recipe, item_sizes, context_sizes, kernel)
+def create(
+    recipe: Recipe, data: TrainingData, kernel: str = "auto", model_file: str | None = None
+) -> Model:
+    """A new model for the data's features."""
+    model = find(recipe.model, model_file)(recipe, data.schema, kernel)
     # Keeping a share of the non-clicks divided the odds of a click by that share.
-    model.logit_offset = math.log(manifest.protocol["negative_rate"])
+    model.logit_offset = math.log(data.negative_rate)
     # Starting from a half, a model would spend its first epoch learning that clicks are rare.
-    clicks, rows = manifest.total("train", "positives"), manifest.total("train")
-    model.output_bias.assign([log_odds((clicks + 1) / (rows + 2))])
+    model.output_bias.assign([log_odds(data.share_of_clicks)])
     return model

@@ -4,7 +4,8 @@ import tensorflow as tf
 
 from dien_tf import layers
 from dien_tf.core.ranges import Ranges
-from dien_tf.models.skeleton import Embedded, Model, Summary
+from dien_tf.models.embedded import Embedded, Summary
+from dien_tf.models.skeleton import Model
 
 
 class AttentiveModel(Model):
@@ -30,26 +31,22 @@ class AttentiveModel(Model):
         interests = self.interests(batch, training)
         attention = self.attention(interests, batch.candidates, ranges=batch.ranges)
         features = [self.pool(interests, attention, batch.ranges, training)]
-        if self.recipe.match_features and interests is not batch.behaviours:
-            attended = self.weighted_sum(batch.behaviours, attention, batch.ranges)
-            features += [batch.ranges.last(interests), attended]
-        if self.recipe.history_sum:
-            features += self.sum_features(batch)
         losses = None
-        if batch.ids.negatives is not None:
+        if batch.negatives is not None:
+            steps = batch.source.steps
             losses = self.auxiliary(
                 interests,
-                batch.behaviours,
+                batch.items,
                 batch.negatives,
                 ranges=self._auxiliary_ranges(batch),
-                ids=(batch.ids.behaviours[:, 0], batch.ids.negatives[:, 0]),
+                ids=(steps["item/ids"][:, 0], steps["negative/ids"][:, 0]),
             )
-        return Summary(features, auxiliary_losses=losses, attention=attention)
+        return Summary(features, auxiliary_losses=losses, attention=attention, interests=interests)
 
     def _auxiliary_ranges(self, batch: Embedded) -> Ranges:
         """Where clicks are rare, hundreds of non-clicks repeat one history. Paying for each would
         teach the GRU the user's next click by heart, and that click is a training label."""
-        histories, labels = batch.histories, batch.ids.labels
+        histories, labels = batch.histories, batch.source.rows.get("label")
         if self.recipe.auxiliary_histories == "all" or labels is None:
             return histories
         owners = tf.searchsorted(histories.starts, batch.ranges.starts, side="right") - 1

@@ -1,4 +1,5 @@
-from dien_tf.models.skeleton import Embedded, Model, Summary
+from dien_tf.models.embedded import Embedded, Summary
+from dien_tf.models.skeleton import Model
 
 
 class Base(Model):

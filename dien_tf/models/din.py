@@ -3,7 +3,7 @@ import tensorflow as tf
 from dien_tf import layers
 from dien_tf.core.ranges import Ranges
 from dien_tf.models.attentive import AttentiveModel
-from dien_tf.models.skeleton import Embedded
+from dien_tf.models.embedded import Embedded
 
 
 class Din(AttentiveModel):

@@ -1,5 +1,5 @@
 from dien_tf.models.base import Base
-from dien_tf.models.skeleton import Embedded, Summary
+from dien_tf.models.embedded import Embedded, Summary
 
 
 class Pnn(Base):

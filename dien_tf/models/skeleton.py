@@ -1,9 +1,11 @@
 """What every model shares: embeddings in, a head out. A model supplies the part between."""
 
+import collections
 import dataclasses
+import re
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -11,110 +13,88 @@ import tensorflow as tf
 from dien_tf import layers
 from dien_tf.config import Recipe
 from dien_tf.core.batch import Batch
-from dien_tf.core.ranges import Ranges, take
+from dien_tf.core.ranges import Ranges
 from dien_tf.errors import DienError
-from dien_tf.evaluation.calibration import Calibration
-
-
-@dataclasses.dataclass
-class Embedded:
-    """A batch as vectors of width E: S histories of N behaviours, and C candidates."""
-
-    behaviours: tf.Tensor  # [N, E]
-    histories: Ranges  # S ranges into the behaviours
-    candidates: tf.Tensor  # [C, E]
-    ranges: Ranges  # C ranges into the behaviours, each a prefix of a history; P steps in all
-    negatives: tf.Tensor | None  # [N, E] in training, if the model has an auxiliary loss
-    lateness: tf.Tensor  # [C, 1]
-    ids: Batch  # what the vectors were looked up from
-
-    def padded(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """Each candidate's history as [C, T, E], zero on the right, and its mask [C, T]."""
-        longest = tf.maximum(tf.reduce_max(self.ranges.lengths), 1)
-        mask = tf.sequence_mask(self.ranges.lengths, longest)
-        places = tf.where(mask, self.ranges.starts[:, None] + tf.range(longest) + 1, 0)
-        return take(tf.pad(self.behaviours, [[1, 0], [0, 0]]), places), mask
-
-
-class Summary(NamedTuple):
-    """What a model makes of the histories."""
-
-    features: list[tf.Tensor]  # each [C, any width], for the head
-    logits: tf.Tensor | None = None  # [C], added to the head's
-    auxiliary_losses: tf.Tensor | None = None  # [S]
-    attention: tf.Tensor = None  # [P], if the model has any
-    penalty: tf.Tensor | None = None  # the sum of Keras' `losses`, which the skeleton fills in
+from dien_tf.features import Schema
+from dien_tf.models import head_inputs
+from dien_tf.models.calibration import Calibration
+from dien_tf.models.embedded import Embedded, Summary
+from dien_tf.models.embedder import Embedder
 
 
 class Model(keras.Model):
-    """Subclasses create their layers in `setup` and use them in `summarize`."""
+    """A click model. Call it on a `Batch` for each candidate's probability, [C].
+
+    A subclass creates its layers in `setup`, and uses them in `summarize`.
+
+    Args:
+        recipe: The network's options.
+        schema: Its features.
+        kernel: "auto", "fused" or "tf", for its layers.
+        embedding: Another model's table, to share.
+
+    Attributes:
+        calibration: What turns its logits into probabilities.
+        logit_offset: Undoes the sampling of non-clicks. It is added at inference.
+    """
 
     head_activation = "dice"
     has_auxiliary_loss = False
-    logit_offset = 0.0  # undoes the sampling of non-clicks, at inference
 
     def __init__(
         self,
         recipe: Recipe,
-        item_sizes: Sequence[int],
-        context_sizes: Sequence[int],
-        kernel: str,
+        schema: Schema,
+        kernel: str = "auto",
         embedding: layers.FieldEmbedding | None = None,
     ) -> None:
         super().__init__()
-        self.recipe, self.kernel = recipe, kernel
-        self.calibration = Calibration()
-        self.item_field_count, self.context_field_count = len(item_sizes), len(context_sizes)
+        self.recipe, self.schema, self.kernel = recipe, schema, kernel
+        self.calibration, self.logit_offset = Calibration(), 0.0
+        sizes = [kind.embedding_rows for kind in schema.kinds.values()]
         self.embedding = embedding or layers.FieldEmbedding(
-            [*item_sizes, *context_sizes], recipe.embedding_width, kernel=kernel
+            sizes, recipe.embedding_width, kernel=kernel
         )
         self.head = layers.MLP(recipe.head, self.head_activation, kernel=kernel)
-        if recipe.match_features:
-            self.match = layers.Match(kernel=kernel)
+        self.stages = head_inputs.stages(recipe, kernel)
         self.setup()
+        self.embedder = Embedder(schema, recipe.embedding_width)
         self.built = True
-        # One row of unknown ids creates the weights of the layers that wait for their first call.
-        specs = [spec and tf.zeros([1, *spec.shape[1:]], spec.dtype) for spec in self.batch_spec()]
-        one = tf.ones([1], tf.int32)
-        self.forward(Batch(*specs)._replace(history_lengths=one, candidate_lengths=one))
+        self(self._blank_batch())  # creates the weights of layers that wait for their first call
 
     def setup(self) -> None:
         """Creates the model's own layers, from `self.recipe`."""
 
     def summarize(self, batch: Embedded, training: bool) -> Summary:
+        """Turns each candidate's history into features for the head."""
         raise NotImplementedError
 
-    @property
-    def needs_negatives(self) -> bool:
-        return self.has_auxiliary_loss and self.recipe.auxiliary_weight > 0
-
-    def batch_spec(self) -> Batch:
-        items = tf.TensorSpec([None, self.item_field_count], tf.int32)
-        context = tf.TensorSpec([None, self.context_field_count], tf.int32)
-        vector = tf.TensorSpec([None], tf.int32)
-        negatives = items if self.needs_negatives else None
-        return Batch(items, vector, items, context, vector, vector, negatives=negatives)
-
-    def forward(self, batch: Batch, training: bool = False) -> tuple[tf.Tensor, Summary]:
-        """Returns the logits [C], and what led to them."""
-        return self(batch=batch, training=training)
-
-    def call(self, batch: Batch, training: bool = False) -> tuple[tf.Tensor, Summary]:
+    def call(
+        self, batch: Batch, training: bool = False, return_parts: bool = False
+    ) -> tf.Tensor | tuple[tf.Tensor, Summary]:
+        """With `return_parts`, it returns what `forward` does."""
         self._calling_thread = threading.get_ident()
-        embedded, context = self.embed(batch)
+        embedded = self.embed(batch)
         summary = self.summarize(embedded, training)
         if training and self.losses:
             summary = summary._replace(penalty=self._penalty())
         inputs = summary.features
-        if self.recipe.match_features:
-            inputs = [*inputs, embedded.ranges.last(embedded.behaviours)]
-            inputs += self.match(inputs, embedded.candidates)
-        inputs = [*inputs, embedded.candidates, *context]
-        if self.recipe.lateness:
-            inputs += [embedded.lateness, embedded.lateness * embedded.candidates]
-        features = tf.concat(inputs, axis=1)
-        logits = self.head(features, training=training)
-        return (logits if summary.logits is None else logits + summary.logits), summary
+        for stage in self.stages:
+            inputs = stage.extend(inputs, embedded, summary)
+        logits = self.head(tf.concat(inputs, axis=1), training=training)
+        if summary.logits is not None:
+            logits += summary.logits
+        if return_parts:
+            return logits, summary
+        slope, offset = self.calibration
+        return tf.sigmoid(slope * (logits + self.logit_offset) + offset)
+
+    def forward(self, batch: Batch, training: bool = False) -> tuple[tf.Tensor, Summary]:
+        """The logits [C] as they are trained, and what led to them."""
+        return self(batch, training=training, return_parts=True)
+
+    def embed(self, batch: Batch) -> Embedded:
+        return self.embedder.embed(batch, self.embedding)
 
     def _penalty(self) -> tf.Tensor:
         """Replicas take turns at a layer that synchronises them, and Keras keeps one list of
@@ -127,51 +107,57 @@ class Model(keras.Model):
             )
         return tf.add_n([tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in self.losses])
 
-    def embed(self, batch: Batch) -> tuple[Embedded, list[tf.Tensor]]:
-        """Also returns the context's vectors, in a list that is empty if there are none."""
-        items = [batch.behaviours, batch.candidates]
-        items += [] if batch.negatives is None else [batch.negatives]
-        context = [batch.context] if self.context_field_count else []
-        vectors = self.embedding(
-            items + context, first_fields=[0] * len(items) + [self.item_field_count] * len(context)
-        )
-        lateness = (
-            tf.ones_like(batch.candidate_starts, tf.float32)
-            if batch.lateness is None
-            else batch.lateness
-        )
-        embedded = Embedded(
-            behaviours=vectors[0],
-            histories=Ranges.consecutive(batch.history_lengths),
-            candidates=vectors[1],
-            ranges=Ranges(batch.candidate_starts, batch.candidate_lengths),
-            negatives=None if batch.negatives is None else vectors[2],
-            lateness=lateness[:, None],
-            ids=batch,
-        )
-        return embedded, vectors[len(items) :]
+    @property
+    def needs_negatives(self) -> bool:
+        return self.has_auxiliary_loss and self.recipe.auxiliary_weight > 0
 
-    def uncalibrated_logits(self, batch: Batch) -> tf.Tensor:
-        return self.forward(batch)[0] + self.logit_offset
+    def batch_spec(self, with_negatives: bool = False) -> Batch:
+        """The shapes of a batch that has no labels."""
+        items, vector = self.schema.spec("item"), tf.TensorSpec([None], tf.int32)
+        steps = items | self.schema.spec("behaviour")
+        if with_negatives:
+            steps |= {name.replace("item/", "negative/"): spec for name, spec in items.items()}
+        return Batch(steps, items | self.schema.spec("context"), vector, vector, vector)
 
-    def probabilities(self, batch: Batch) -> tf.Tensor:
-        slope, offset = self.calibration
-        return tf.sigmoid(slope * self.uncalibrated_logits(batch) + offset)
+    def _blank_batch(self) -> Batch:
+        """One candidate with a history of one step."""
+        ones = tf.nest.map_structure(
+            lambda spec: tf.ones([1, *spec.shape[1:]], spec.dtype),
+            self.batch_spec(self.needs_negatives),
+        )
+        unknown = [
+            {name: 0 * values if name.endswith("/ids") else values for name, values in part.items()}
+            for part in (ones.steps, ones.rows)
+        ]
+        return ones._replace(steps=unknown[0], rows=unknown[1], starts=0 * ones.starts)
 
     def scoring_function(self) -> Callable[[Batch], tf.Tensor]:
-        """`uncalibrated_logits` as one graph, for batches without labels or negatives."""
-        spec = self.batch_spec()._replace(negatives=None)
-        return tf.function(self.uncalibrated_logits, autograph=False).get_concrete_function(spec)
+        """The logits before calibration, as one graph, for batches without labels or negatives."""
+
+        def logits(batch: Batch) -> tf.Tensor:
+            return self.forward(batch)[0] + self.logit_offset
+
+        return tf.function(logits, autograph=False).get_concrete_function(self.batch_spec())
 
     @property
     def output_bias(self) -> keras.Variable:
         return self.head.stages[-1].bias
 
+    def named_variables(self) -> dict[str, keras.Variable]:
+        """By names that are the same in every process, such as `augru/kernel#0`."""
+        seen: collections.Counter[str] = collections.Counter()
+        named = {}
+        for variable in self.variables:
+            # Keras numbers layers by how many the process has made before.
+            path = re.sub(r"_\d+(?=/)", "", variable.path)
+            named[f"{path}#{seen[path]}"] = variable
+            seen[path] += 1
+        return named
+
     def with_units(self, units: int) -> "Model":
         """A model like this one, of another width, that shares its embeddings."""
-        sizes, items = self.embedding.sizes, self.item_field_count
         recipe = dataclasses.replace(self.recipe, units=units)
-        model = type(self)(recipe, sizes[:items], sizes[items:], self.kernel, self.embedding)
+        model = type(self)(recipe, self.schema, self.kernel, self.embedding)
         model.output_bias.assign(self.output_bias.numpy())
         return model
 
@@ -181,8 +167,7 @@ class Model(keras.Model):
 
     def history_sum(self, batch: Embedded) -> tf.Tensor:
         """[C, E]."""
-        ones = tf.ones([tf.reduce_sum(batch.ranges.lengths)], batch.behaviours.dtype)
-        return self.weighted_sum(batch.behaviours, ones, batch.ranges)
+        return head_inputs.history_sum(self.head, batch)
 
     def sum_features(self, batch: Embedded) -> list[tf.Tensor]:
         """The history's sum, and its product with the candidate."""

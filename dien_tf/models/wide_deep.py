@@ -2,7 +2,7 @@ import tensorflow as tf
 
 from dien_tf import layers
 from dien_tf.models.base import Base
-from dien_tf.models.skeleton import Embedded, Summary
+from dien_tf.models.embedded import Embedded, Summary
 
 
 class WideDeep(Base):

@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import tensorflow as tf
-from numpy.typing import NDArray
 from tensorboard.plugins import projector
 from tensorboard.plugins.hparams import api as hparams
 from tensorboard.plugins.image import metadata as image_metadata
 
-from dien_tf.data.store.manifest import Prepared
 from dien_tf.evaluation.results import Results
-from dien_tf.features.fields import UNKNOWN
+from dien_tf.features.kind import UNKNOWN
 from dien_tf.models import Model
 from dien_tf.reporting import figures
 
@@ -69,16 +67,17 @@ class Board:
                 image = tf.constant([width, height, figures.png(figure)])
                 tf.summary.write(f"test/{name}", image, metadata=about)
 
-    def embeddings(self, model: Model, data: Prepared) -> None:
+    def embeddings(self, model: Model) -> None:
         """The most popular items, for the projector."""
         assert self.folder
-        fields = data.manifest.item_fields
-        items = data.items.dropna(subset="item").nlargest(_PROJECTED_ITEMS, "behaviours")
-        ids = data.encode(items, fields)
-        items, ids = items[ids[:, 0] != UNKNOWN], ids[ids[:, 0] != UNKNOWN]
-        vectors: NDArray[np.float32] = model.embedding([tf.constant(ids)], first_fields=[0])[
-            0
-        ].numpy()
+        schema = model.schema
+        items = schema.items.dropna(subset="item").nlargest(_PROJECTED_ITEMS, "behaviours")
+        encoded = schema.encode(items, "item")
+        is_known = encoded["item/ids"].numpy()[:, 0] != UNKNOWN
+        (of_all,) = model.embedder.vectors([("item", encoded)], model.embedding)
+        vectors = of_all.numpy()[is_known]
+        of_many_numbers = [name for name, kind in schema.kinds.items() if kind.shape]
+        items = items[is_known].drop(columns=of_many_numbers, errors="ignore")
         np.savetxt(self.folder / "vectors.tsv", vectors, "%.5g", "\t")
         # The projector knows no quoting.
         cells = items.astype("string").fillna("").replace(r"\s", " ", regex=True)

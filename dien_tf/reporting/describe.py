@@ -1,8 +1,7 @@
 """A prepared data set in words: what was kept and dropped, and a few decoded rows."""
 
-from dien_tf.data.prepare.protocol import SPLITS
 from dien_tf.data.store import records
-from dien_tf.data.store.manifest import Manifest, Prepared
+from dien_tf.data.store.manifest import SPLITS, Manifest, Prepared
 
 
 def describe(data: Prepared) -> dict[str, str]:
@@ -10,7 +9,10 @@ def describe(data: Prepared) -> dict[str, str]:
     lines = {
         "data": f"{manifest.name}: {manifest.users:,} users, {manifest.items:,} items, "
         f"{manifest.events:,} events",
-        "fields": ", ".join(f"{name} ({size:,} rows)" for name, size in manifest.sizes.items()),
+        "fields": ", ".join(
+            f"{each.name} ({each.scope}, {each.kind}, {manifest.sizes[each.name]:,} rows)"
+            for each in manifest.features
+        ),
     }
     lines |= rows(manifest) | _examples(data)
     return lines | {"fingerprint": manifest.fingerprint, "saved in": data.address}
@@ -35,6 +37,10 @@ def rows(manifest: Manifest) -> dict[str, str]:
     # A field whose only embedding row is the unknown one.
     if empty_fields := [name for name, size in manifest.sizes.items() if size == 1]:
         lines["missing"] = f"training has no {' or '.join(empty_fields)} values to learn from"
+    if changing := [f.name for f in manifest.features[1:] if f.scope == "item" and not f.stored_by]:
+        lines["changing"] = (
+            f"{', '.join(changing)}: an item's value varies, so requests must send it"
+        )
     if manifest.without_negative:
         lines["left out"] = f"{manifest.without_negative:,} targets with no other item to sample"
     for split in SPLITS:

@@ -1,128 +1,182 @@
-"""Raw values to a batch, in stock ops. The Python scorer and the export both run this."""
+"""A request's raw values to a batch, in stock ops. The scorer, `predict` and the export use it."""
 
+import dataclasses
 from collections.abc import Mapping
+from typing import Literal
 
-import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from dien_tf.core.batch import Batch
+from dien_tf.core.batch import Batch, Tensors, gathered
 from dien_tf.core.ranges import Ranges
-from dien_tf.data.store.manifest import Prepared
-from dien_tf.features.fields import UNKNOWN, Hashed, Quantiles
+from dien_tf.features import Encoded, Feature, Kind, Schema, Text, ids
+from dien_tf.features.schema import encode_column, side_by_side
 
-Values = Mapping[str, tf.Tensor]  # by field: text, or float32 for a numeric one
+Side = Literal["history", "candidate", "request"]
+_SIDES: dict[str, tuple[Side, ...]] = {
+    "item": ("history", "candidate"),
+    "behaviour": ("history",),
+    "candidate": ("candidate",),
+    "request": ("request",),
+}
 
 
-def is_given(values: tf.Tensor) -> tf.Tensor:
-    return tf.not_equal(values, "") if values.dtype == tf.string else ~tf.math.is_nan(values)
+@dataclasses.dataclass(frozen=True)
+class Input:
+    """One feature's values for the history's steps, for the candidates or for the request."""
+
+    kind: Kind
+    side: Side
+
+    @property
+    def name(self) -> str:
+        feature = self.kind.feature.name
+        return feature if self.side == "request" else f"{self.side}_{feature}"
+
+    @property
+    def is_stored(self) -> bool:
+        return self.kind.feature.stored_by is not None
+
+    @property
+    def spec(self) -> tf.TensorSpec:
+        """[B] for a request's feature, and [B, T] or [B, N] for the others."""
+        rows = [None] if self.side == "request" else [None, None]
+        return tf.TensorSpec([*rows, *self.kind.shape], self.kind.dtype, self.name)
 
 
-class Encoder(tf.Module):
-    def __init__(self, data: Prepared, max_history: int) -> None:
-        super().__init__()
-        self.max_history, self._padding = max_history, data.manifest.history_padding
-        self.item_fields = tuple(data.manifest.item_fields)
-        self.context_fields = tuple(data.manifest.context_fields)
-        # Functions, so that a SavedModel does not try to store the Python objects behind them.
-        self._vocabulary = lambda name: data.vocabularies[name]
-        self._tables = {
-            field.name: _table(data.vocabularies[field.name].values)
-            for field in data.manifest.fields
-            if field.kind == "categorical" and field.name != "item"
+class _Catalogue:
+    """The encoded features of each item, or of each user. Row 0 is for one that is not there."""
+
+    def __init__(self, schema: Schema, stored: pd.DataFrame, key: str) -> None:
+        stored = stored.dropna(subset=key).reset_index(drop=True)
+        self.table = ids.lookup_table(stored[key])
+        with_blank_row = stored.reindex(range(-1, len(stored)))
+        self.features = {
+            name: Encoded(*map(tf.constant, encode_column(kind, with_blank_row[name])))
+            for name, kind in schema.kinds.items()
+            if name in stored and name != key
         }
-        items = data.items.dropna(subset="item")
-        self._catalogue = _table(items["item"])
-        rows = np.pad(data.encode(items, list(self.item_fields)), [(1, 0), (0, 0)])
-        self._item_rows = tf.constant(rows)
 
-    def dtype(self, field: str) -> tf.DType:
-        return tf.float32 if isinstance(self._vocabulary(field), Quantiles) else tf.string
+    def find(self, keys: tf.Tensor) -> dict[str, Encoded]:
+        rows = self.table.lookup(keys)
+        return {
+            name: Encoded(*(tf.gather(part, rows) for part in encoded))
+            for name, encoded in self.features.items()
+        }
 
-    def padded(self, history: Values, candidates: Values, context: Values) -> Batch:
-        """Histories [B, T], candidates [B, N] and context [B]."""
-        rows, count = tf.unstack(tf.shape(candidates["item"]))
-        steps = tf.shape(history["item"])[1]
-        for group, shape in (
-            (history, [rows, steps]),
-            (candidates, [rows, count]),
-            (context, [rows]),
-        ):
-            for name, values in group.items():
-                tf.debugging.assert_equal(tf.shape(values), shape, f"the shape of a {name} input")
-        flat = tf.nest.map_structure(lambda values: tf.reshape(values, [-1]), [history, candidates])
-        owners = tf.range(rows * count) // tf.maximum(count, 1)
-        contexts = tf.gather(self.context(context, rows), owners)
-        return self.ragged(flat[0], tf.fill([rows], steps), flat[1], owners, contexts)
+
+class Encoder:
+    """Knows a model's inputs. A value that is sent wins over the stored one."""
+
+    def __init__(self, schema: Schema, max_history: int) -> None:
+        self.schema, self.max_history = schema, max_history
+        inputs = [
+            Input(kind, side)
+            for kind in schema.kinds.values()
+            for side in _SIDES[kind.feature.scope]
+        ]
+        self._items = _Catalogue(schema, schema.items, "item")
+        self._users = None
+        if schema.users is not None:
+            self._users = _Catalogue(schema, schema.users, "user")
+            if "user" not in schema.kinds:  # it has no embedding, but finds the stored features
+                inputs.append(Input(Text(Feature("user", "request"), pd.DataFrame()), "request"))
+        self.inputs = {each.name: each for each in inputs}
+
+    @property
+    def tables(self) -> list[tf.lookup.StaticHashTable]:
+        """Those that have been used, which an export must keep."""
+        owners = [self._items, *filter(None, [self._users]), *self.schema.kinds.values()]
+        held = (value for owner in owners for value in vars(owner).values())
+        return [value for value in held if isinstance(value, tf.lookup.StaticHashTable)]
+
+    def padded(self, given: Mapping[str, tf.Tensor]) -> Batch:
+        """From inputs shaped as their `spec`s."""
+        requests, count = tf.unstack(tf.shape(given["candidate_item"]))
+        steps = tf.shape(given["history_item"])[1]
+        shapes = {
+            "history": [requests, steps],
+            "candidate": [requests, count],
+            "request": [requests],
+        }
+        flat = {}
+        for name, values in given.items():
+            kind, shape = self.inputs[name].kind, shapes[self.inputs[name].side]
+            tf.debugging.assert_equal(
+                tf.shape(values)[: len(shape)], shape, f"the shape of the input {name}"
+            )
+            flat[name] = tf.reshape(values, [-1, *kind.shape])
+        owners = tf.range(requests * count) // tf.maximum(count, 1)
+        return self.ragged(flat, tf.fill([requests], steps), owners)
 
     def ragged(
-        self,
-        history: Values,
-        lengths: tf.Tensor,
-        candidates: Values,
-        owners: tf.Tensor,
-        context: tf.Tensor,
+        self, given: Mapping[str, tf.Tensor], lengths: tf.Tensor, owners: tf.Tensor
     ) -> Batch:
-        """Histories of `lengths` laid end to end. Candidate i reads history `owners[i]`."""
-        real = tf.reduce_any([is_given(values) for values in history.values()], axis=0)
-        if self._padding:
-            real &= tf.not_equal(history["item"], self._padding)
-        before = tf.cumsum(tf.pad(tf.cast(real, tf.int32), [[1, 0]]))
-        ends = tf.gather(before, tf.cumsum(lengths))
-        kept = tf.minimum(
-            ends - tf.gather(before, tf.cumsum(lengths, exclusive=True)), self.max_history
-        )
-        places = tf.gather(tf.where(real)[:, 0], Ranges(ends - kept, kept).rows)
+        """From histories of `lengths` laid end to end. Candidate i is of request `owners[i]`."""
+        sides: dict[Side, Tensors] = {"history": {}, "candidate": {}, "request": {}}
+        for name, values in given.items():
+            kind, side = self.inputs[name].kind, self.inputs[name].side
+            sides[side][kind.feature.name] = kind.clean(values)
+        places, kept = self._latest_steps(sides["history"], lengths)
+        history = gathered(sides["history"], places)
+
+        steps = self._of_items(history, "behaviour")
+        rows = self._of_items(sides["candidate"], "candidate")
+        for name, encoded in self._of_requests(sides["request"], tf.size(lengths)).items():
+            rows[name] = Encoded(*(tf.gather(part, owners) for part in encoded))
         return Batch(
-            behaviours=self._items({name: tf.gather(v, places) for name, v in history.items()}),
+            steps=self._group("item", steps) | self._group("behaviour", steps),
+            rows=self._group("item", rows) | self._group("context", rows),
             history_lengths=kept,
-            candidates=self._items(candidates),
-            context=context,
-            candidate_starts=tf.gather(tf.cumsum(kept, exclusive=True), owners),
-            candidate_lengths=tf.gather(kept, owners),
+            starts=tf.gather(tf.cumsum(kept, exclusive=True), owners),
+            lengths=tf.gather(kept, owners),
         )
 
-    def context(self, context: Values, rows: tf.Tensor) -> tf.Tensor:
-        """[rows, context fields]. A field that is not given is unknown."""
-        columns = [
-            self._rows(name, context[name]) if name in context else tf.fill([rows], UNKNOWN)
-            for name in self.context_fields
+    def _latest_steps(self, history: Tensors, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The places of each history's last steps that are not padding, and how many they are."""
+        described = [
+            kind.is_given(history[kind.feature.name])
+            for kind in self.schema.group("item")
+            if kind.feature.name in history and kind.dtype == tf.string
         ]
-        return tf.stack(columns, axis=1) if columns else tf.zeros([rows, 0], tf.int32)
+        is_real = tf.reduce_any(described, axis=0)
+        if self.schema.history_padding:
+            is_real &= tf.not_equal(history["item"], self.schema.history_padding)
+        real_before = tf.cumsum(tf.pad(tf.cast(is_real, tf.int32), [[1, 0]]))
+        firsts = tf.gather(real_before, tf.cumsum(lengths, exclusive=True))
+        ends = tf.gather(real_before, tf.cumsum(lengths))
+        kept = tf.minimum(ends - firsts, self.max_history)
+        return tf.gather(tf.where(is_real)[:, 0], Ranges(ends - kept, kept).rows), kept
 
-    def _items(self, given: Values) -> tf.Tensor:
-        """An attribute that is given wins over the stored one."""
-        stored = tf.gather(self._item_rows, self._catalogue.lookup(given["item"]))
-        hashed = isinstance(self._vocabulary("item"), Hashed)
-        own = {name: values for name, values in given.items() if name != "item" or hashed}
-        if not own:
-            return stored
-        columns = [
-            tf.where(is_given(own[name]), self._rows(name, own[name]), column)
-            if name in own
-            else column
-            for name, column in zip(self.item_fields, tf.unstack(stored, axis=1), strict=True)
-        ]
-        return tf.stack(columns, axis=1)
+    def _of_items(self, given: Tensors, own_scope: str) -> dict[str, Encoded]:
+        stored = self._items.find(given["item"])
+        return self._encoded(("item", own_scope), given, stored, tf.size(given["item"]))
 
-    def _rows(self, field: str, values: tf.Tensor) -> tf.Tensor:
-        if field in self._tables:
-            return self._tables[field].lookup(values)
-        vocabulary = self._vocabulary(field)
-        assert isinstance(vocabulary, Hashed | Quantiles)
-        return vocabulary.rows_of(values)
+    def _of_requests(self, given: Tensors, count: tf.Tensor) -> dict[str, Encoded]:
+        stored = self._users.find(given["user"]) if self._users and "user" in given else {}
+        return self._encoded(("request",), given, stored, count)
+
+    def _encoded(
+        self, scopes: tuple[str, ...], given: Tensors, stored: dict[str, Encoded], count: tf.Tensor
+    ) -> dict[str, Encoded]:
+        return {
+            name: _chosen(kind, given.get(name), stored.get(name), count)
+            for name, kind in self.schema.kinds.items()
+            if kind.feature.scope in scopes
+        }
+
+    def _group(self, group: str, features: dict[str, Encoded]) -> Tensors:
+        return side_by_side(group, [features[k.feature.name] for k in self.schema.group(group)])
 
 
-def _table(values: pd.Index | pd.Series) -> tf.lookup.StaticHashTable:
-    """Value i to i + 1, and any other to 0. A table cannot be empty, so it also holds ""."""
-    rows = pd.Series(np.arange(len(values) + 1, dtype=np.int32), ["", *values])
-    # Format version 1 kept some ids as 7.0 or True, which files are now read as 7 and true.
-    respelled = rows.set_axis(
-        rows.index.str.replace(r"^(-?\d+)\.0*$", r"\1", regex=True).map(
-            lambda text: text.lower() if text in ("True", "TRUE", "False", "FALSE") else text
-        )
-    )
-    rows = pd.concat([rows, respelled])
-    rows = rows[~rows.index.duplicated()]
-    keys = tf.constant(rows.index.to_numpy(object), tf.string)
-    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, rows), UNKNOWN)
+def _chosen(
+    kind: Kind, given: tf.Tensor | None, stored: Encoded | None, count: tf.Tensor
+) -> Encoded:
+    if given is None:
+        return stored or kind.encode(tf.repeat(kind.tensor([None]), count, axis=0))
+    own = kind.encode(given)
+    # A feature that changes with time is never filled in, because the stored value is stale.
+    if stored is None or not kind.feature.stored_by:
+        return own
+    is_given = kind.is_given(given)[:, None]
+    return Encoded(*(tf.where(is_given, *pair) for pair in zip(own, stored, strict=True)))

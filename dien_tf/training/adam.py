@@ -1,6 +1,6 @@
 """Adam that moves only the embedding rows a step used."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import tensorflow as tf
@@ -15,16 +15,14 @@ Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 class Adam:
     """Keras' Adam squares a repeated id's slices before summing them, and pays for every row."""
 
-    def __init__(self, weights: Sequence[tf.Variable], ops: Ops) -> None:
-        self.weights, self.ops = list(weights), ops
-        self.states = [
-            adam.State(weight, *(tf.Variable(tf.zeros(weight.shape), False) for _ in range(2)))
-            for weight in weights
-        ]
-
-    @property
-    def variables(self) -> list[tf.Variable]:
-        return [average for state in self.states for average in (state.mean, state.square)]
+    def __init__(self, weights: Mapping[str, tf.Variable], ops: Ops) -> None:
+        self.weights, self.ops = list(weights.values()), ops
+        self.states = []
+        self.variables: dict[str, tf.Variable] = {}  # its own, by name
+        for name, weight in weights.items():
+            mean, square = (tf.Variable(tf.zeros(weight.shape), trainable=False) for _ in range(2))
+            self.states.append(adam.State(weight, mean, square))
+            self.variables |= {f"adam_mean/{name}": mean, f"adam_square/{name}": square}
 
     def apply(self, gradients: Sequence[Gradient | None], rate: tf.Tensor, step: tf.Tensor) -> None:
         """Sums the replicas' gradients and makes update number `step`, counted from 1."""

@@ -5,9 +5,8 @@ import dataclasses
 import numpy as np
 
 from dien_tf.config import Network, Recipe
-from dien_tf.data.store.manifest import Prepared
 from dien_tf.errors import DienError
-from dien_tf.features.fields import UNKNOWN
+from dien_tf.features.kind import UNKNOWN
 from dien_tf.models import Model
 
 
@@ -24,17 +23,17 @@ def check_same_network(earlier: Recipe, recipe: Recipe) -> None:
         )
 
 
-def carry_over(earlier: Model, earlier_data: Prepared, model: Model, data: Prepared) -> None:
+def carry_over(earlier: Model, model: Model) -> None:
     """A new id starts as the unknown one, so the model starts with the scores that it had."""
-    fields = data.manifest.item_fields + data.manifest.context_fields
     sources = []
-    for name, offset in zip(fields, earlier.embedding.offsets, strict=False):
-        places = earlier_data.vocabularies[name].rows_in(data.vocabularies[name])
-        rows = np.full(data.manifest.sizes[name], UNKNOWN)
-        rows[places] = np.arange(len(places))
-        sources.append(offset + rows)
-    for theirs, ours in zip(earlier.weights, model.weights, strict=True):
-        values = theirs.numpy()
+    for place, (name, kind) in enumerate(earlier.schema.kinds.items()):
+        grown = model.schema.kinds[name]
+        rows = np.full(grown.embedding_rows, UNKNOWN)
+        rows[kind.rows_in(grown)] = np.arange(kind.embedding_rows)
+        sources.append(earlier.embedding.offsets[place] + rows)
+    theirs = earlier.named_variables()
+    for name, ours in model.named_variables().items():
+        values = theirs[name].numpy()
         ours.assign(values[np.concatenate(sources)] if ours is model.embedding.table else values)
     # The two may have been trained on different shares of the non-clicks.
     model.output_bias.assign(model.output_bias.numpy() + earlier.logit_offset - model.logit_offset)

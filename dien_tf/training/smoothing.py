@@ -12,19 +12,26 @@ import tensorflow as tf
 
 from dien_tf.models import Model
 
+_DECAYED = ("table", "kernel", "recurrent_kernel")  # by Keras' names for them
+
 
 class Smoothing:
     def __init__(self, model: Model) -> None:
         self.recipe = model.recipe
-        self.weights = [weight.value for weight in model.weights]
         self.matrices = [w.value for w in model.trainable_weights if w.name in _DECAYED]
-        self.averages = [
-            tf.Variable(w.numpy(), False) for w in self.weights if self.recipe.average_epochs
-        ]
+        self.weights: list[tf.Variable] = []
+        self.averages: dict[str, tf.Variable] = {}
+        for name, weight in model.named_variables().items():
+            # The others are the states of random generators.
+            if self.recipe.average_epochs and weight.dtype.startswith("float"):
+                self.weights.append(weight.value)
+                self.averages[f"average/{name}"] = tf.Variable(weight.numpy(), trainable=False)
 
     def decay(self, epochs: float) -> None:
         """Comes before those epochs' steps: just after it, the scores are off their scale."""
-        for weight in self.matrices if self.recipe.weight_decay else []:
+        if not self.recipe.weight_decay:
+            return
+        for weight in self.matrices:
             weight.assign(weight * (1 - self.recipe.weight_decay) ** epochs)
 
     def average(self, epochs: float, epochs_before: float) -> None:
@@ -32,7 +39,7 @@ class Smoothing:
             # Dividing by the weight of all the past keeps the initial values out of the average.
             span = self.recipe.average_epochs
             share = math.expm1(-epochs / span) / math.expm1(-(epochs_before + epochs) / span)
-            for average, weight in zip(self.averages, self.weights, strict=True):
+            for average, weight in zip(self.averages.values(), self.weights, strict=True):
                 average.assign_add(share * (weight - average))
 
     @contextlib.contextmanager
@@ -45,10 +52,7 @@ class Smoothing:
             self._swap()
 
     def _swap(self) -> None:
-        for average, weight in zip(self.averages, self.weights, strict=False):
+        for average, weight in zip(self.averages.values(), self.weights, strict=True):
             latest = weight.numpy()
             weight.assign(average)
             average.assign(latest)
-
-
-_DECAYED = ("table", "kernel", "recurrent_kernel")

@@ -1,79 +1,37 @@
-"""The loss and the training step, the same on any number of replicas."""
+"""The training step, the same on any number of replicas."""
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from dien_tf.core import replicas
 from dien_tf.core.batch import Batch
 from dien_tf.core.cluster import Cluster
 from dien_tf.models import Model
 from dien_tf.training.adam import Adam
-
-
-class Losses(NamedTuple):
-    """One replica's share of the global batch's losses: the shares add up to the means."""
-
-    click: tf.Tensor
-    auxiliary: tf.Tensor
-    total: tf.Tensor
-
-
-def losses(model: Model, batch: Batch, batch_rows: float, booster: Model | None = None) -> Losses:
-    """With a booster, `total` is that of Rocket Launching (arXiv:1708.04106).
-
-    `batch_rows` is the mean size of the global batches. Dividing by a batch's own size instead
-    would give the rows of small batches more weight.
-    """
-    recipe = model.recipe
-    if recipe.auxiliary_mean == "histories":
-        terms = tf.size(batch.history_lengths)
-    else:
-        terms = tf.reduce_sum(tf.maximum(batch.history_lengths - 1, 0))
-    own_counts = tf.cast(tf.stack([tf.size(batch.labels), terms]), tf.float32)
-    rows, terms = tf.unstack(tf.maximum(replicas.total(own_counts), 1))
-
-    def of(network: Model) -> tuple[tf.Tensor, Losses]:
-        logits, summary = network.forward(batch, training=True)
-        click = tf.reduce_sum(tf.nn.softplus((1 - 2 * batch.labels) * logits)) / batch_rows
-        total, auxiliary = click, tf.zeros_like(click)
-        if summary.auxiliary_losses is not None:
-            auxiliary = tf.reduce_sum(summary.auxiliary_losses) / terms
-            total += recipe.auxiliary_weight * auxiliary
-        if summary.penalty is not None:
-            # A replica pays in proportion to its rows. With none, a mean over them is NaN.
-            total += tf.math.multiply_no_nan(summary.penalty, own_counts[0] / rows)
-        return logits, Losses(click, auxiliary, total)
-
-    logits, own = of(model)
-    if booster is None:
-        return own
-    guide, boosted = of(booster)
-    hint = tf.reduce_sum(tf.square(logits - tf.stop_gradient(guide))) / batch_rows
-    return own._replace(total=own.total + boosted.total + recipe.hint_weight * hint)
+from dien_tf.training.task import Losses, Task
 
 
 class Stepper:
-    """Runs many steps in one call, so that Python is not on a step's path."""
+    """Runs many steps in one call, so that Python is not on a step's path.
 
-    def __init__(self, model: Model, cluster: Cluster, batch_rows: float) -> None:
-        self.model, self.cluster, self.batch_rows = model, cluster, batch_rows
+    Attributes:
+        variables: What training changes, besides the model, by name.
+    """
+
+    def __init__(self, model: Model, cluster: Cluster, batch_weight: float) -> None:
+        self.cluster = cluster
         with cluster.strategy.scope():
             units = model.recipe.booster_units
-            self.booster = model.with_units(units) if units else None
-            extra = [
-                w
-                for w in (self.booster.weights if self.booster else [])
-                if w is not model.embedding.table
-            ]
-            trained = [weight.value for weight in model.weights + extra if weight.trainable]
+            self.task = Task(model, batch_weight, model.with_units(units) if units else None)
+            named = self.task.variables()
+            trained = {name: each.value for name, each in named.items() if each.trainable}
             self.optimizer = Adam(trained, model.head.ops)
-        # What training changes, beside the model.
-        self.variables = self.optimizer.variables + [weight.value for weight in extra]
+        own = model.named_variables()
+        boosters = {name: each.value for name, each in named.items() if name not in own}
+        self.variables = self.optimizer.variables | boosters
         self._graph = tf.function(self._steps, autograph=False)
 
     def _run(
@@ -118,6 +76,6 @@ class Stepper:
     @tf.autograph.experimental.do_not_convert
     def _step(self, batch: Batch, rate: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:
-            shares = losses(self.model, batch, self.batch_rows, self.booster)
+            shares = self.task.losses(batch)
         self.optimizer.apply(tape.gradient(shares.total, self.optimizer.weights), rate, step)
-        return tf.cast([*shares, tf.cast(tf.size(batch.labels), shares.total.dtype)], tf.float64)
+        return tf.cast([*shares, tf.cast(tf.size(batch.lengths), shares.total.dtype)], tf.float64)

@@ -17,6 +17,7 @@ from dien_tf.data.prepare.cache import slug
 from dien_tf.data.store.manifest import Manifest
 from dien_tf.data.store.remote import is_prepared
 from dien_tf.errors import DienError
+from dien_tf.features import Feature
 from dien_tf.workflows.run_folder import (
     FORMAT_VERSION,
     IDENTITY,
@@ -31,7 +32,7 @@ def identity(config: Config, manifest: Manifest) -> dict[str, Any]:
     """What makes two runs the same run, as it reads back from JSON."""
     content = {
         "data": manifest.fingerprint,
-        "fields": [dataclasses.astuple(field) for field in manifest.fields],
+        "fields": list(map(_identity_of, manifest.features)),
         **manifest.protocol,
         **dataclasses.asdict(config.recipe),
     }
@@ -44,24 +45,33 @@ def identity(config: Config, manifest: Manifest) -> dict[str, Any]:
     return dict(json.loads(json.dumps(content)))
 
 
+def _identity_of(feature: Feature) -> list[object]:
+    return [feature.name, feature.group, feature.kind, feature.options]
+
+
 def digest(config: Config, manifest: Manifest) -> str:
     """A hash of the identity and the code, so that an edit leads to a new default folder."""
     content = [identity(config, manifest), stored.code_digest()]
     return hashlib.sha256(repr(content).encode()).hexdigest()
 
 
-def as_started(config: Config) -> Config:
-    """The config with which the run in `out` was begun.
+def as_started(config: Config) -> tuple[Config, bool]:
+    """The config with which the run in `out` was begun, and whether format version 1 began it.
 
-    Format version 1 gave every id an embedding row, so a run that it began keeps `min_count=1`.
+    Such a run goes on without the options that came later, and with an embedding for every id.
     """
     path = Path(config.execution.out or "", IDENTITY)
-    if not config.execution.out or not path.exists() or is_prepared(config.source.dataset):
-        return config
-    version, _ = stored.read_versioned(path, FORMAT_VERSION)
+    if not config.execution.out or not path.exists():
+        return config, False
+    version, recorded = stored.read_versioned(path, FORMAT_VERSION)
     if version > 1:
-        return config
-    return dataclasses.replace(config, protocol=dataclasses.replace(config.protocol, min_count=1))
+        return config, False
+    later = {name: value for name, value in vars(Recipe()).items() if name not in recorded}
+    config = dataclasses.replace(config, recipe=dataclasses.replace(config.recipe, **later))
+    if is_prepared(config.source.dataset):
+        return config, True
+    protocol = dataclasses.replace(config.protocol, min_count=1)
+    return dataclasses.replace(config, protocol=protocol), True
 
 
 def default_folder(config: Config, manifest: Manifest) -> Path:
@@ -96,6 +106,7 @@ def check_same(folder: Path, wanted: dict[str, Any]) -> None:
     found = defaults | recorded
     if version == 1:
         found["min_count"] = 1
+        found["fields"] = [_identity_of(Feature.of_version_1(*each)) for each in found["fields"]]
     if differing := [name for name in wanted | found if found.get(name) != wanted.get(name)]:
         name = differing[0]
         what = "the data's fingerprint" if name == "data" else name

@@ -25,8 +25,8 @@ from dien_tf.data.store import records, remote
 from dien_tf.data.store.manifest import Prepared
 from dien_tf.errors import DienError, InvalidOption
 from dien_tf.evaluation import audit, calibration, held_out
-from dien_tf.evaluation.calibration import Calibration
 from dien_tf.evaluation.results import Audit, DataFacts, Metrics, Results, Validation
+from dien_tf.models.calibration import Calibration
 from dien_tf.ops.choice import choose_kernel
 from dien_tf.reporting import describe
 from dien_tf.reporting.board import Board
@@ -41,7 +41,7 @@ _log = logging.getLogger(__name__)
 
 
 def run(config: Config) -> runs.Run:
-    config = claims.as_started(config)
+    config, as_version_1 = claims.as_started(config)
     model_file = config.execution.model_file
     models.find(config.recipe.model, model_file)
     if files.is_remote(config.execution.out):
@@ -53,7 +53,7 @@ def run(config: Config) -> runs.Run:
     if config.retraining.init_from:
         earlier = runs.Run(config.retraining.init_from, model_file)
         check_same_network(earlier.recipe, config.recipe)
-    data = prepare_for_training(config, earlier.data if earlier else None)
+    data = prepare_for_training(config, earlier.data if earlier else None, as_version_1)
     refit_data = None
     if config.retraining.refit:
         # This is prepared now, because a live log will have grown by the end of training.
@@ -75,8 +75,10 @@ def run(config: Config) -> runs.Run:
     return runs.Run(folder, model_file, dataclasses.asdict(results))
 
 
-def prepare_for_training(config: Config, earlier: Prepared | None = None) -> Prepared:
-    data = prepare(config.source, config.protocol, earlier)
+def prepare_for_training(
+    config: Config, earlier: Prepared | None = None, as_version_1: bool = False
+) -> Prepared:
+    data = prepare(config.source, config.protocol, earlier, as_version_1=as_version_1)
     held_out.check_both_classes(data)
     _log.info("%s", aligned(describe.rows(data.manifest)))
     return data
@@ -112,13 +114,14 @@ class _Experiment:
         data, folder = self.data, self.folder
         model = self._model(self.config.recipe, data)
         if earlier:
-            carry_over(earlier.load_model("tf"), earlier.data, model, data)
+            carry_over(earlier.load_model("tf"), model)
         trainer = Trainer(model, data, self.cluster, folder / run_folder.CHECKPOINT)
         position = trainer.train(self.board)
         if trainer.checkpoint.from_other_code:
             self.warnings.append("training began with other code, and was resumed with this")
         if not data.manifest.sampled_negatives:
-            model.calibration = calibration.fit(*trainer.scorer.score("validation"))
+            weights = records.weights(data, "validation")
+            model.calibration = calibration.fit(*trainer.scorer.score("validation"), weights)
 
         labels, logits = trainer.scorer.score("test")
         scores = model.calibration.probabilities(logits)
@@ -128,7 +131,7 @@ class _Experiment:
         if refit_data:
             model, data = self._refit(model, refit_data), refit_data
         if self.cluster.is_chief:
-            self._draw(results, scores, model, data)
+            self._draw(results, scores, model)
             score_files.write(
                 folder / run_folder.PREDICTIONS, held_out.scored_rows(self.data, "test", scores)
             )
@@ -153,7 +156,6 @@ class _Experiment:
         results: Results,
         scores: NDArray[np.float32],
         model: models.Model,
-        data: Prepared,
     ) -> None:
         with self._optional("TensorBoard's test metrics"):
             options = dataclasses.asdict(self.config.recipe) | self.data.manifest.protocol
@@ -162,29 +164,29 @@ class _Experiment:
             rows = audit.evidence(self.data).rows
             self.board.figures(rows.assign(score=scores[: len(rows)]), results.steps)
         with self._optional("TensorBoard's projector"):
-            self.board.embeddings(model, data)
+            self.board.embeddings(model)
 
     def _model(self, recipe: Recipe, data: Prepared) -> models.Model:
         execution = self.config.execution
         keras.utils.set_random_seed(recipe.seed)
         with self.cluster.strategy.scope():
-            return models.create(recipe, data.manifest, execution.kernel, execution.model_file)
+            return models.create(recipe, data, execution.kernel, execution.model_file)
 
     def _refit(self, tested: models.Model, data: Prepared) -> models.Model:
         """One pass over the held-out rows, with their new ids added."""
         model = self._model(tested.recipe.for_refit(), data)
-        carry_over(tested, self.data, model, data)
+        carry_over(tested, model)
         with records.reading(data):
             trainer = Trainer(model, data, self.cluster, self.folder / run_folder.REFIT_CHECKPOINT)
             trainer.train(Board(None))
             if not data.manifest.sampled_negatives:
                 # No unseen rows are left. Seen ones still give the mean, but would hide
                 # overconfidence, so the slope stays the one from validation.
-                model.calibration = calibration.fit_offset(
-                    *trainer.scorer.score("train"),
-                    slope=tested.calibration.slope,
-                    negative_rate=self.config.protocol.negative_rate,
-                )
+                labels, logits = trainer.scorer.score("train")
+                weights = records.weights(data, "train")
+                weights[labels == 0] /= data.negative_rate
+                slope = tested.calibration.slope
+                model.calibration = calibration.fit_offset(labels, logits, weights, slope)
         return model
 
     def _test_metrics(

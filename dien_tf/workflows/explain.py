@@ -31,7 +31,7 @@ def explain(run: Run, history: Sequence[str], candidates: Sequence[str], path: P
     weights = np.vstack([weights, np.full(steps, 1 / steps, np.float32)])
 
     # The state after a step is the final state of the prefix that ends there.
-    interests = model.interests(model.embed(batch)[0], training=False)
+    interests = model.interests(model.embed(batch), training=False)
     prefixes = Ranges(tf.zeros(steps, tf.int32), tf.range(1, steps + 1))
     states = np.stack(
         [model.pool(interests, row[prefixes.rows], prefixes, False) for row in weights]
@@ -45,7 +45,8 @@ def explain(run: Run, history: Sequence[str], candidates: Sequence[str], path: P
 
 def _described(run: Run, items: Sequence[str]) -> list[str]:
     """Each item's id, with its category if it has one."""
-    catalogue = run.data.items[run.data.items["item"].isin(items)].set_index("item")
+    stored = run.data.schema.items
+    catalogue = stored[stored["item"].isin(items)].set_index("item")
     categories = catalogue.get("category", pd.Series(dtype="str")).dropna()
 
     def described(item: str) -> str:

@@ -16,8 +16,8 @@ from dien_tf.config import Recipe
 from dien_tf.core import stored
 from dien_tf.data.store.manifest import MANIFEST, Prepared
 from dien_tf.errors import DienError
-from dien_tf.evaluation.calibration import Calibration
 from dien_tf.evaluation.results import Results
+from dien_tf.models.calibration import Calibration
 from dien_tf.reporting.summary import run_summary
 from dien_tf.serving.scorer import Scorer
 from dien_tf.workflows import score_files
@@ -97,7 +97,7 @@ class Run:
         # Opening a run never runs code that the folder names.
         if self.recipe.model not in models.MODELS and not self._model_file:
             raise DienError(f"{self.folder} has the model {self.recipe.model}; give its model_file")
-        model = models.create(self.recipe, self.data.manifest, kernel, self._model_file)
+        model = models.create(self.recipe, self.data, kernel, self._model_file)
         path = self._file(WEIGHTS)
         # Format version 1 has no checksums, so its damage shows only in loading, or in the values.
         try:
@@ -112,7 +112,7 @@ class Run:
 
     @functools.cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.load_model(), self.data)
+        return Scorer(self.load_model())
 
     def rank(
         self, history: Sequence[str], candidates: Sequence[str], **others: Any

@@ -9,42 +9,52 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from dien_tf.core.batch import Batch
+from dien_tf.core.batch import Batch, Tensors, gathered
 from dien_tf.core.cluster import Share
 from dien_tf.core.ranges import Ranges
 from dien_tf.data.input import histories
-from dien_tf.data.input.histories import Targets
-from dien_tf.data.input.sampling import PopularItems, random_bits, step_keys, with_unknowns
+from dien_tf.data.input.sampling import PopularItems, key_at, random_bits, step_keys, with_unknowns
 from dien_tf.data.input.schedule import Schedule
 from dien_tf.data.store.manifest import Prepared
 
 _BLOCK_ROWS = 8192
-# Spreads the keys of one piece's histories far apart.
-_KEY_STRIDE = 0x2545F4914F6CDD1D
+# Each tensor of ids has random bits of its own.
+_STEP_STREAMS = {"negative/ids": 1, "item/ids": 2, "behaviour/ids": 5}
+_ROW_STREAMS = {"item/ids": 3, "context/ids": 4}
 
 
 class _Window(NamedTuple):
-    """Histories in the order of the steps, as ranges into `timeline` and into `targets`."""
+    """Histories in the order of the steps, as ranges into `timeline` and into `rows`."""
 
-    timeline: tf.Tensor
-    targets: Targets
+    timeline: Tensors
+    rows: Tensors
+    row_lengths: tf.Tensor
     starts: tf.Tensor
     lengths: tf.Tensor
-    first_targets: tf.Tensor
-    target_counts: tf.Tensor
+    first_rows: tf.Tensor
+    row_counts: tf.Tensor
     keys: tf.Tensor  # random bits for each history
     bounds: tf.Tensor  # batch i has histories bounds[i] to bounds[i + 1]
 
 
 @dataclasses.dataclass
 class Reader:
+    """The batches of a schedule.
+
+    Attributes:
+        share: Which part of each batch this worker reads.
+        unknown_rate: The share of ids that are replaced by the unknown one.
+        negatives: Whether to draw an item for each step, for the auxiliary loss.
+        weights: Whether to read the rows' weights.
+    """
+
     data: Prepared
     schedule: Schedule
     max_history: int
     share: Share = dataclasses.field(default_factory=Share)
     unknown_rate: float = 0.0
     negatives: bool = False
-    prefixes: bool = False  # as in the recipe
+    weights: bool = False
 
     def batches(self, first_step: int = 0) -> tf.data.Dataset:
         windows = [w for w in self.schedule.windows if w.first_step + w.steps > first_step]
@@ -56,8 +66,8 @@ class Reader:
         )
         # AutoGraph would take longer to convert these functions than a small run takes to train.
         plain = tf.autograph.experimental.do_not_convert
-        if self.negatives or self.schedule.pieces.are_histories:
-            self._popular = PopularItems(self.data)
+        if self.negatives:
+            self._popular = PopularItems(self.data.schema)
         options = tf.data.Options()
         options.autotune.enabled = False
         options.experimental_optimization.apply_default_optimizations = False
@@ -109,17 +119,16 @@ class Reader:
             counts = tf.math.segment_sum(tf.ones_like(pieces), pieces)
             firsts = tf.cumsum(counts, exclusive=True)
             shuffled = Ranges(tf.gather(firsts, own_order), tf.gather(counts, own_order))
-            in_piece = tf.cast(tf.range(tf.size(pieces)) - tf.gather(firsts, pieces), tf.int64)
-            first_targets = tf.cumsum(found.target_counts, exclusive=True)
-            history_keys = tf.gather(own_keys, pieces) + in_piece * _KEY_STRIDE
+            in_piece = tf.range(tf.size(pieces)) - tf.gather(firsts, pieces)
             return _Window(
                 timeline=found.timeline,
-                targets=found.targets,
+                rows=found.rows,
+                row_lengths=found.row_lengths,
                 starts=tf.gather(found.starts, shuffled.rows),
                 lengths=tf.gather(found.lengths, shuffled.rows),
-                first_targets=tf.gather(first_targets, shuffled.rows),
-                target_counts=tf.gather(found.target_counts, shuffled.rows),
-                keys=tf.gather(history_keys, shuffled.rows),
+                first_rows=tf.gather(tf.cumsum(found.row_counts, exclusive=True), shuffled.rows),
+                row_counts=tf.gather(found.row_counts, shuffled.rows),
+                keys=tf.gather(key_at(tf.gather(own_keys, pieces), in_piece), shuffled.rows),
                 bounds=tf.gather(tf.cumsum(tf.pad(shuffled.lengths, [[1, 0]])), piece_bounds),
             )
 
@@ -138,23 +147,11 @@ class Reader:
         self, serialized: tf.Tensor, shards: tf.Tensor, keys: tf.Tensor
     ) -> tuple[histories.Histories, tf.Tensor]:
         """The shards' histories, and the piece of each. `keys` has random bits for each piece."""
-        manifest, pieces = self.data.manifest, self.schedule.pieces
-        redraws = self.prefixes and manifest.sampled_negatives and not pieces.are_histories
-        found, features = histories.parse(
-            serialized, manifest, self.max_history, ["target/time"] if redraws else []
-        )
-        if pieces.are_histories:
-            return histories.every_prefix(found, keys, self._popular), tf.range(tf.size(keys))
-
-        rows = tf.gather([shard.rows for shard in self.schedule.shards], shards)
-        in_piece = Ranges(tf.zeros_like(rows), rows).rows % int(pieces.rows)
-        piece_of_row = tf.cumsum(tf.cast(in_piece == 0, tf.int32)) - 1
-        if redraws:
-            row_keys = tf.gather(keys, piece_of_row) + tf.cast(in_piece, tf.int64) * _KEY_STRIDE
-            found = histories.with_new_negatives(found, row_keys, features["target/time"])
-        # The paper's auxiliary loss counts each history for itself, so its training shares none.
-        is_scoring = self.schedule.seed is None
-        return histories.cut(found, piece_of_row, share_prefixes=self.prefixes or is_scoring)
+        pieces = self.schedule.pieces
+        more = [*pieces.needs, "weight"] if self.weights else [*pieces.needs]
+        stored = histories.parse(serialized, self.data, self.max_history, more)
+        shard_rows = tf.gather([shard.rows for shard in self.schedule.shards], shards)
+        return pieces.arrange(stored, shard_rows, keys)
 
     def _blocks(self, window: _Window) -> tf.data.Dataset:
         """Gathers many steps' rows at once, so that a step is left with only slices."""
@@ -164,64 +161,56 @@ class Reader:
             bounds = window.bounds[first : first + size + 1]
             part = slice(bounds[0], bounds[-1])
             steps = Ranges(window.starts[part], window.lengths[part])
-            targets = Ranges(window.first_targets[part], window.target_counts[part])
-            step_splits, target_splits = (
-                tf.cumsum(tf.pad(ranges.lengths, [[1, 0]])) for ranges in (steps, targets)
+            rows = Ranges(window.first_rows[part], window.row_counts[part])
+            step_splits, row_splits = (
+                tf.cumsum(tf.pad(ranges.lengths, [[1, 0]])) for ranges in (steps, rows)
             )
-            chosen = Targets(*(tf.gather(column, targets.rows) for column in window.targets))
             batch = Batch(
-                behaviours=tf.gather(window.timeline, steps.rows),
+                steps=gathered(window.timeline, steps.rows),
+                rows=gathered(window.rows, rows.rows),
                 history_lengths=steps.lengths,
-                candidates=chosen.candidates,
-                context=chosen.context,
-                candidate_starts=tf.gather(step_splits, targets.owners),
-                candidate_lengths=chosen.lengths,
-                labels=chosen.labels,
-                lateness=chosen.lateness if self.prefixes else None,
+                starts=tf.gather(step_splits, rows.owners),
+                lengths=tf.gather(window.row_lengths, rows.rows),
             )
-            batch = self._randomised(batch, window.keys[part], steps, targets)
+            keys = window.keys[part]
+            batch = self._randomised(batch, step_keys(keys, steps), step_keys(keys, rows))
             bounds -= bounds[0]
-            edges = [bounds, tf.gather(step_splits, bounds), tf.gather(target_splits, bounds)]
+            edges = [bounds, tf.gather(step_splits, bounds), tf.gather(row_splits, bounds)]
             return batch, tf.stack(edges, axis=1)
 
         firsts = tf.data.Dataset.from_tensor_slices(tf.range(0, tf.size(window.bounds) - 1, size))
         return firsts.map(tf.autograph.experimental.do_not_convert(block))
 
-    def _randomised(
-        self,
-        batch: Batch,
-        keys: tf.Tensor,
-        steps: Ranges,
-        targets: Ranges,
-    ) -> Batch:
-        step_counters, target_counters = step_keys(keys, steps), step_keys(keys, targets)
-
-        def masked(ids: tf.Tensor, counters: tf.Tensor, stream: int) -> tf.Tensor:
-            return with_unknowns(ids, counters + stream * 2**48, self.unknown_rate)
-
+    def _randomised(self, batch: Batch, of_steps: tf.Tensor, of_rows: tf.Tensor) -> Batch:
+        """`of_steps` and `of_rows` have a counter for each step and for each row."""
+        steps = batch.steps
         if self.negatives:
-            negatives = self._popular.other_than(batch.behaviours[:, 0], random_bits(step_counters))
-            batch = batch._replace(negatives=masked(negatives, step_counters, 1))
+            drawn = self._popular.other_than(steps["item/ids"][:, 0], random_bits(of_steps))
+            steps = steps | {name.replace("item/", "negative/"): v for name, v in drawn.items()}
         return batch._replace(
-            behaviours=masked(batch.behaviours, step_counters, 2),
-            candidates=masked(batch.candidates, target_counters, 3),
-            context=masked(batch.context, target_counters, 4),
+            steps=self._with_unknowns(steps, of_steps, _STEP_STREAMS),
+            rows=self._with_unknowns(batch.rows, of_rows, _ROW_STREAMS),
         )
+
+    def _with_unknowns(
+        self, tensors: Tensors, counters: tf.Tensor, streams: dict[str, int]
+    ) -> Tensors:
+        return tensors | {
+            name: with_unknowns(tensors[name], counters + stream * 2**48, self.unknown_rate)
+            for name, stream in streams.items()
+            if name in tensors
+        }
 
 
 def _steps(block: Batch, edges: tf.Tensor) -> tf.data.Dataset:
     def step(first: tf.Tensor, end: tf.Tensor) -> Batch:
-        histories, steps, targets = map(slice, tf.unstack(first), tf.unstack(end))
+        histories, steps, rows = map(slice, tf.unstack(first), tf.unstack(end))
         return Batch(
-            behaviours=block.behaviours[steps],
+            steps={name: values[steps] for name, values in block.steps.items()},
+            rows={name: values[rows] for name, values in block.rows.items()},
             history_lengths=block.history_lengths[histories],
-            candidates=block.candidates[targets],
-            context=block.context[targets],
-            candidate_starts=block.candidate_starts[targets] - steps.start,
-            candidate_lengths=block.candidate_lengths[targets],
-            labels=block.labels[targets],
-            negatives=None if block.negatives is None else block.negatives[steps],
-            lateness=None if block.lateness is None else block.lateness[targets],
+            starts=block.starts[rows] - steps.start,
+            lengths=block.lengths[rows],
         )
 
     spans = tf.data.Dataset.from_tensor_slices((edges[:-1], edges[1:]))

@@ -1,9 +1,4 @@
-"""Which rows each step reads. It follows from the data, the recipe and the seed alone.
-
-Rows are shuffled in *pieces*: a few neighbouring rows of a shard, which often share a history and
-so share its computation. Pieces are small and equal, so every batch has about the same number of
-rows and mixes many users, however many rows one user has.
-"""
+"""Which rows each step reads. It follows from the data, the recipe and the seed alone."""
 
 import math
 from typing import NamedTuple
@@ -11,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dien_tf.config import Recipe
-from dien_tf.data.store import records
+from dien_tf.data.input import pieces
+from dien_tf.data.input.pieces import Pieces
 from dien_tf.data.store.manifest import Manifest, Prepared, Shard
 
 WINDOW_SHARDS = 16
-_FEWEST_PIECES = 32  # in a batch
-_PREFIXES_IN_A_PIECE = 16
 
 
 class Window(NamedTuple):
@@ -26,16 +20,6 @@ class Window(NamedTuple):
     shards: list[int]  # places in Schedule.shards
     first_step: int
     steps: int
-
-
-class Pieces(NamedTuple):
-    """How shards are cut."""
-
-    rows: float  # that a piece gives the model
-    are_histories: bool = False  # a piece is one stored history, and gives a row for each prefix
-
-    def count(self, shard: Shard) -> int:
-        return shard.histories if self.are_histories else math.ceil(shard.rows / self.rows)
 
 
 class Schedule:
@@ -74,9 +58,7 @@ class Schedule:
 
     @property
     def epoch_rows(self) -> float:
-        if self.pieces.are_histories:
-            return self.pieces.rows * sum(shard.histories for shard in self.shards)
-        return sum(shard.rows for shard in self.shards)
+        return sum(map(self.pieces.rows_from, self.shards))
 
     @property
     def batch_rows(self) -> float:
@@ -88,27 +70,10 @@ class Schedule:
 
 
 def for_scoring(manifest: Manifest, split: str, batch_size: int) -> Schedule:
-    return Schedule(manifest.shards_of(split), Pieces(batch_size), batch_size)
+    whole_batches = Pieces(batch_size, share_prefixes=True)
+    return Schedule(manifest.shards_of(split), whole_batches, batch_size)
 
 
 def for_training(data: Prepared, recipe: Recipe) -> Schedule:
-    shards = data.manifest.shards_of("train")
-    pieces = _training_pieces(data, recipe)
-    return Schedule(shards, pieces, recipe.batch_size, recipe.epochs, recipe.seed)
-
-
-def _training_pieces(data: Prepared, recipe: Recipe) -> Pieces:
-    manifest = data.manifest
-    if recipe.prefixes and manifest.last_events_only:
-        # A shard holds a random sample of the users, so the first one gives the mean length.
-        lengths = records.history_lengths(data, manifest.shards_of("train")[0])
-        prefixes = float(np.minimum(lengths, recipe.max_history).mean())
-        return Pieces(rows=max(1.0, 2 * prefixes), are_histories=True)
-
-    rows_that_share = manifest.total("train") / manifest.total("train", "histories")
-    if recipe.prefixes:
-        rows_that_share *= _PREFIXES_IN_A_PIECE
-    rows = min(rows_that_share, recipe.batch_size / _FEWEST_PIECES)
-    if manifest.sampled_negatives:  # a positive stays with its negative
-        return Pieces(2 * max(1, round(rows / 2)))
-    return Pieces(max(1, round(rows)))
+    shards, cut = data.manifest.shards_of("train"), pieces.for_training(data, recipe)
+    return Schedule(shards, cut, recipe.batch_size, recipe.epochs, recipe.seed)

@@ -22,11 +22,16 @@ _log = logging.getLogger(__name__)
 
 
 def prepare(
-    options: SourceOptions, protocol: Protocol, earlier: Prepared | None = None, refit: bool = False
+    options: SourceOptions,
+    protocol: Protocol,
+    earlier: Prepared | None = None,
+    refit: bool = False,
+    as_version_1: bool = False,
 ) -> Prepared:
     """`earlier` is the data of a run whose weights will be carried over: its ids are kept.
 
     With `refit`, the result's training rows are the held-out rows of `earlier`.
+    With `as_version_1`, the features are those that a run of format version 1 began with.
     """
     if remote.is_prepared(options.dataset):
         if earlier or protocol != Protocol():
@@ -37,14 +42,14 @@ def prepare(
         return _checked(remote.open_prepared(options.dataset))
 
     source = find_source(options, protocol.data_seed)
-    pipeline = Pipeline(source, protocol, earlier, refit, options.scheduler)
+    pipeline = Pipeline(source, protocol, earlier, refit, options.scheduler, as_version_1)
     identity = [
-        stored.code_digest("data"),
+        *map(stored.code_digest, ("data", "features")),
         source.name,
         source.identity(),
         dataclasses.asdict(protocol),
     ]
-    identity += [earlier and dataclasses.asdict(earlier.manifest), refit]
+    identity += [earlier and dataclasses.asdict(earlier.manifest), refit, as_version_1]
     name = f"{slug(source.name)}-{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]}"
     if files.is_remote(options.cache_dir):
         data = _in_remote_cache(pipeline, f"{options.cache_dir}".rstrip("/") + f"/prepared/{name}")

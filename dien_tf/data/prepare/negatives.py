@@ -9,21 +9,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dien_tf.core.database import quoted
+from dien_tf.core.sql import quoted
 
 _MIN_POOL_EVENTS = 1000
 _ATTEMPTS = 200
 
 
 def write_pool(
-    db: duckdb.DuckDBPyConnection, table: str, item_fields: list[str], all_events: bool, path: Path
+    db: duckdb.DuckDBPyConnection,
+    table: str,
+    drawn_features: list[str],
+    all_events: bool,
+    path: Path,
 ) -> None:
     """Counts the items of each period's targets, or of all events as one period.
 
+    `drawn_features` are those that a negative takes from the event that it is drawn from.
     Sorting by raw id keeps the draws independent of the file's order.
     """
     counts = db.sql(f"""
-        SELECT {"0" if all_events else "split"} AS split, period, {quoted(*item_fields)},
+        SELECT {"0" if all_events else "split"} AS split, period, {quoted(*drawn_features)},
                count(*) AS events
         FROM {table} WHERE {"true" if all_events else "target"} GROUP BY ALL ORDER BY ALL""")
     batches = counts.to_arrow_reader()
@@ -35,9 +40,9 @@ def write_pool(
 class Pool:
     """All counted events laid end to end; a period is an interval of them."""
 
-    def __init__(self, path: Path, item_fields: list[str], all_events: bool) -> None:
+    def __init__(self, path: Path, drawn_features: list[str], all_events: bool) -> None:
         table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
-        self._items = table.select(item_fields)
+        self._items = table.select(drawn_features)
         self._ends = np.cumsum(table["events"].to_numpy())
         self._all_events = all_events
 
@@ -56,7 +61,7 @@ class Pool:
 
         A target whose pool gives no other item is left out.
         """
-        split = targets["split"] * (not self._all_events)
+        split = pd.Series(0, targets.index) if self._all_events else targets["split"]
         intervals = self._intervals.reindex(pd.MultiIndex.from_arrays([split, targets["period"]]))
         first, end = intervals["first"].to_numpy(), intervals["end"].to_numpy()
         own = pa.array(targets["item"], self._items["item"].type)

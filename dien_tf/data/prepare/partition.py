@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +13,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dien_tf.data.prepare.negatives import Pool
-from dien_tf.data.prepare.protocol import SPLITS
 from dien_tf.data.store import records
-from dien_tf.data.store.manifest import Shard
-from dien_tf.features.fields import Field, Vocabulary, names, vocabularies
+from dien_tf.data.store.manifest import SPLITS, Shard
+from dien_tf.features import Feature, Schema
+from dien_tf.features.feature import names
+from dien_tf.features.schema import encode_column
 
 _SHARD_EVENTS = 130_000
 _MIN_SHARDS = 4  # so that a small set can still be divided among workers
@@ -30,7 +32,7 @@ class Written(NamedTuple):
 @dataclasses.dataclass
 class Partitioner:
     folder: Path  # holds the vocabularies, and gets the shards
-    fields: list[Field]
+    features: list[Feature]
     data_seed: int
     predicts_last_event: bool
     pool_path: Path | None  # None if the log has real non-clicks
@@ -40,7 +42,6 @@ class Partitioner:
         events = pd.read_parquet(events_folder)
         events["owner"] = pd.factorize(events["user"], sort=True)[0]
         events = events.iloc[_in_order(events)].reset_index(drop=True)
-        events = self._encoded(events, [field.name for field in self.fields])
 
         timeline = events[events["in_history"]]
         if "history_place" in timeline:
@@ -51,15 +52,20 @@ class Partitioner:
         without_negative = len(targets) - len(rows) // 2 if self.pool_path else 0
         fingerprint = self._fingerprint(timeline, rows)
 
-        timeline_columns = _columns(timeline, names(self.fields, "item"))
+        rows = rows.reset_index(drop=True)
+        timeline_columns = self._stored(timeline, names(self.features, "item", "behaviour"))
+        row_columns = self._stored(rows, names(self.features, "item", "candidate", "request"))
+        if "row_weight" in rows:
+            row_columns["weight"] = rows["row_weight"].to_numpy(np.float32)
+
         shards = []
-        for split, part in rows.groupby("split"):
+        for split, part in rows[["user", "owner", "label", "start", "end"]].groupby(rows["split"]):
             users = part["owner"].unique()
-            weight = len(part) + timeline["owner"].isin(users).sum()
-            count = min(len(users), max(_MIN_SHARDS, -(-weight // _SHARD_EVENTS)))
+            size = len(part) + timeline["owner"].isin(users).sum()
+            count = min(len(users), max(_MIN_SHARDS, math.ceil(size / _SHARD_EVENTS)))
             for index, shard_rows in part.groupby(users.searchsorted(part["owner"]) % count):
                 name = f"{SPLITS[split]}-{events_folder.name.partition('=')[2]}-{index}.tfrecord"
-                columns = _columns(shard_rows, [field.name for field in self.fields])
+                columns = {key: values[shard_rows.index] for key, values in row_columns.items()}
                 shards.append(
                     records.write_shard(
                         self.folder / name, SPLITS[split], timeline_columns, shard_rows, columns
@@ -72,8 +78,7 @@ class Partitioner:
         targets = events[events["target"]]
         owners = targets["owner"]
         if self.predicts_last_event and "cutoff" not in targets:
-            earlier = events["in_history"].cumsum() - events["in_history"]
-            end = earlier[events["target"]].to_numpy()
+            end = np.flatnonzero(events["in_history"]).searchsorted(targets.index)
         else:
             end = _first_at_or_after(timeline, owners, targets.get("cutoff", targets["time"]))
         start = timeline["owner"].searchsorted(owners)
@@ -82,46 +87,50 @@ class Partitioner:
         return targets.assign(start=start, end=end)
 
     def _with_negatives(self, targets: pd.DataFrame) -> pd.DataFrame:
-        """Each positive followed by its negative, which has the same history and context."""
+        """Each positive followed by its negative, which has the same history and request."""
         keys = _hash(targets[["user", "time", "item"]].assign(seed=self.data_seed))
-        items = self._encoded(self._pool.draw(targets, keys), names(self.fields, "item"))
+        items = self._pool.draw(targets, keys)
         positives = targets.loc[items.index]
         negatives = positives.assign(label=0, **dict(items.items()))
         return pd.concat([positives, negatives]).sort_index(kind="stable")
 
     def _fingerprint(self, timeline: pd.DataFrame, rows: pd.DataFrame) -> int:
         first = timeline["owner"].searchsorted(rows["owner"])
-        steps = timeline[["user", "time", *names(self.fields, "item")]].assign(
+        steps = timeline[["user", "time", *names(self.features, "item", "behaviour")]].assign(
             step=timeline.groupby("owner").cumcount()
         )
-        columns = dict.fromkeys(["user", "time", "split", "label", *(f.name for f in self.fields)])
+        described = names(self.features, "item", "candidate", "request")
+        columns = dict.fromkeys(["user", "time", "split", "label", *described])
+        if "row_weight" in rows:
+            columns["row_weight"] = None
         targets = rows[list(columns)].assign(start=rows["start"] - first, end=rows["end"] - first)
         return int(_hash(steps).sum()) + int(_hash(targets).sum())
 
-    def _encoded(self, frame: pd.DataFrame, fields: list[str]) -> pd.DataFrame:
-        codes, distinct = pd.factorize(frame["item"], use_na_sentinel=False)
-        raw_items = np.array(pa.array(distinct.fillna(""), pa.string()).cast(pa.binary()))[codes]
-        rows = {f"field/{name}": self._vocabularies[name].encode(frame[name]) for name in fields}
-        return frame.assign(raw_item=raw_items, **rows)
+    def _stored(self, frame: pd.DataFrame, features: list[str]) -> records.Columns:
+        """The columns that a record holds of these events."""
+        places, distinct = pd.factorize(frame["item"], use_na_sentinel=False)
+        raw_items = np.array(pa.array(distinct.fillna(""), pa.string()).cast(pa.binary()))
+        columns = {"time": frame["time"].to_numpy(), "raw_item": raw_items[places]}
+        for name in features:
+            columns[f"field/{name}"], numbers = encode_column(self._schema.kinds[name], frame[name])
+            if numbers.shape[1]:
+                columns[f"numbers/{name}"] = numbers
+        return columns
 
     @functools.cached_property
-    def _vocabularies(self) -> dict[str, Vocabulary]:
-        return vocabularies(self.folder, self.fields)
+    def _schema(self) -> Schema:
+        return Schema.read(self.folder, self.features)
 
     @functools.cached_property
     def _pool(self) -> Pool:
         assert self.pool_path
-        return Pool(self.pool_path, names(self.fields, "item"), self.pool_of_all_events)
+        drawn = names(self.features, "item", "candidate")
+        return Pool(self.pool_path, drawn, self.pool_of_all_events)
 
 
 def _in_order(events: pd.DataFrame) -> NDArray[np.uint64]:
     keys = pa.table({key: events[key] for key in ("owner", "time", "tie")})
     return pc.sort_indices(keys, [(key, "ascending") for key in keys.column_names]).to_numpy()
-
-
-def _columns(frame: pd.DataFrame, fields: list[str]) -> records.Columns:
-    stored = ["time", "raw_item", *(f"field/{name}" for name in fields)]
-    return {name: frame[name].to_numpy() for name in stored}
 
 
 def _first_at_or_after(

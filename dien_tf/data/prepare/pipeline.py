@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import logging
+import math
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,18 +14,21 @@ import duckdb
 from dien_tf import metrics
 from dien_tf.config import Protocol
 from dien_tf.core import stored
-from dien_tf.core.database import connect, quoted
-from dien_tf.data.prepare import negatives, periods, workers
+from dien_tf.core.database import connect, one
+from dien_tf.core.sql import quoted
+from dien_tf.data.prepare import fitting, negatives, periods, workers
 from dien_tf.data.prepare import protocol as protocols
 from dien_tf.data.prepare.partition import Partitioner
 from dien_tf.data.sources import changes, times
 from dien_tf.data.sources.base import Source
-from dien_tf.data.store.manifest import ITEMS, Manifest, Prepared, description_names
+from dien_tf.data.store.manifest import Manifest, Prepared, description_names
 from dien_tf.errors import DienError
-from dien_tf.features.fields import Field, names, vocabularies
+from dien_tf.features import Feature, Schema
+from dien_tf.features.feature import names
 
 MAX_USER_EVENTS = 2_000_000
 _PARTITION_EVENTS = 500_000
+_PARTITION_BYTES = 100_000_000  # of the features' values, which matters where they are long
 _log = logging.getLogger(__name__)
 
 
@@ -35,9 +39,10 @@ class Pipeline:
     earlier: Prepared | None
     refit: bool
     scheduler: str | None
+    as_version_1: bool = False  # for a run that format version 1 began
 
     def write(self, folder: Path) -> None:
-        _log.info("Preparing %s%s", self.source.name, " for the refit" * self.refit)
+        _log.info("Preparing %s%s", self.source.name, " for the refit" if self.refit else "")
         if self.earlier and self.refit:
             changes.check_same_input(self.source, self.earlier.address)
         folder.mkdir()
@@ -47,23 +52,24 @@ class Pipeline:
             with self._database(scratch) as db:
                 facts = self._load(db)
                 facts |= self._assign(db)
-                _partition(db, facts["events"] + self.source.history_steps, scratch / "partitions")
-                partitioner = self._partitioner(db, folder, scratch)
-                self._fit(db, partitioner)
+                events = facts["events"] + self.source.history_steps
+                _partition(db, self.source, events, scratch / "partitions")
+                features = self._fit(db, folder)
+                partitioner = self._partitioner(db, features, folder, scratch)
                 best_auc = _best_auc(db)
             partitions = sorted((scratch / "partitions").iterdir())
             written = workers.run(partitioner, partitions, self.scheduler)
 
+        kinds = Schema.read(folder, features).kinds
         Manifest(
             name=self.source.name,
             fingerprint=f"{sum(result.fingerprint for result in written) % 2**64:016x}",
             protocol=dataclasses.asdict(self.protocol),
-            fields=partitioner.fields,
+            features=features,
             checksums={
-                name: stored.checksum(folder / name)
-                for name in description_names(partitioner.fields)
+                name: stored.checksum(folder / name) for name in description_names(features)
             },
-            sizes={name: v.size for name, v in vocabularies(folder, partitioner.fields).items()},
+            sizes={name: kind.embedding_rows for name, kind in kinds.items()},
             shards=[shard for result in written for shard in result.shards],
             sampled_negatives=not self.source.has_impressions,
             has_times=self.source.has_times,
@@ -119,21 +125,25 @@ class Pipeline:
 
     def _assign(self, db: duckdb.DuckDBPyConnection) -> dict[str, Any]:
         earlier = self.earlier.manifest if self.earlier else None
-        if earlier and not self.refit:
-            _check_held_out_unseen(earlier, self.protocol)
         protocols.install_hash(db, self.protocol.data_seed)
+        seen_until = earlier.trained_until if earlier else None
         held_out = None
         if self.protocol.split == "time":
             periods.count_days(db)
             if earlier and self.refit and earlier.periods:
                 held_out = periods.HeldOut(**earlier.periods)
             else:
-                held_out = periods.find(
-                    db, self.protocol, earlier.trained_until if earlier else None
-                )
+                held_out = periods.find(db, self.protocol, seen_until)
         protocols.assign(db, self.source, self.protocol, held_out, self.refit)
+        if earlier and not self.refit:
+            self._check_continues(db, earlier)
         if not held_out:
-            return {"periods": None, "starts_shown": {}, "trained_until": None}
+            trained_until = None
+            if self.protocol.split == "given" and self.source.has_times:
+                trained = f"target AND split = {protocols.TRAIN}"
+                trained_until = one(db, f"SELECT max(time) + 1 FROM assigned WHERE {trained}")
+                trained_until = max(trained_until or 0, seen_until or 0)
+            return {"periods": None, "starts_shown": {}, "trained_until": trained_until}
         starts = {"validation": held_out.validation, "test": held_out.test}
         last = db.sql("SELECT max(time) FROM events").fetchall()[0][0]
         return {
@@ -142,26 +152,61 @@ class Pipeline:
             "trained_until": min(last + 1, held_out.end) if self.refit else held_out.training_end,
         }
 
-    def _partitioner(
-        self, db: duckdb.DuckDBPyConnection, folder: Path, scratch: Path
-    ) -> Partitioner:
-        source, by_time = self.source, self.protocol.split == "time"
-        fields = [field for field in source.fields if field.name != "user"]
-        if self._shares_users(db):
-            fields.append({field.name: field for field in source.fields}.get("user", _USER))
-        if self.earlier and self.earlier.manifest.fields != fields:
-            theirs, ours = (
-                ", ".join(f"{field.name} ({field.kind})" for field in each)
-                for each in (self.earlier.manifest.fields, fields)
+    def _check_continues(self, db: duckdb.DuckDBPyConnection, earlier: Manifest) -> None:
+        """The earlier run must have learnt the same task, and none of these held-out rows."""
+        if earlier.sampled_negatives == self.source.has_impressions:
+            theirs = "had no" if earlier.sampled_negatives else "had"
+            raise DienError(
+                f"the init_from run's data {theirs} real non-clicks, and this data differs; "
+                "check its label column"
             )
-            raise DienError(f"the init_from run has the fields {theirs}, and this data has {ours}")
+        if "users" in (self.protocol.split, earlier.protocol["split"]):
+            is_unseen = not earlier.refit and all(
+                earlier.protocol[name] == getattr(self.protocol, name)
+                for name in ("split", "data_seed")
+            )
+        else:
+            held_out = f"target AND split != {protocols.TRAIN}"
+            first = one(db, f"SELECT min(time) FROM assigned WHERE {held_out}")
+            until = earlier.trained_until
+            is_unseen = until is not None and (first is None or first >= until)
+        if not is_unseen:
+            raise DienError(
+                "the init_from run may have trained on these held-out rows; they must be later "
+                "than its training rows, or with --split=users, have its --data_seed and no --refit"
+            )
+
+    def _fit(self, db: duckdb.DuckDBPyConnection, folder: Path) -> list[Feature]:
+        """Settles the features, and writes what every partition needs to know of them."""
+        declared = {feature.name: feature for feature in self.source.features}
+        user = declared.pop("user", Feature("user", "request"))
+        features = [*declared.values(), user] if self._shares_users(db) else [*declared.values()]
+        if self.as_version_1:
+            features = [_without_value(feature) for feature in features]
+        earlier = self.earlier.schema if self.earlier else None
+        features = fitting.continued(features, earlier)
+        if not self.source.has_negatives:
+            fitting.check_not_of_items(db, features)
+        fitting.fit(db, folder, features, self.protocol.min_count, earlier)
+        fitting.store_users(db, folder, features, earlier)
+        return fitting.store_items(db, folder, features, earlier)
+
+    def _partitioner(
+        self, db: duckdb.DuckDBPyConnection, features: list[Feature], folder: Path, scratch: Path
+    ) -> Partitioner:
+        source, pool_path = self.source, None
+        from_all_events = source.negatives_from_all_events and self.protocol.split == "users"
+        if not source.has_negatives:
+            pool_path = scratch.resolve() / "pool.arrow"
+            drawn = names(features, "item", "candidate")
+            negatives.write_pool(db, "partitioned", drawn, from_all_events, pool_path)
         return Partitioner(
             folder.resolve(),
-            fields,
+            features,
             self.protocol.data_seed,
             protocols.predicts_last_event(source, self.protocol),
-            pool_path=None if source.has_negatives else scratch.resolve() / "pool.arrow",
-            pool_of_all_events=source.negatives_from_all_events and not by_time,
+            pool_path,
+            from_all_events,
         )
 
     def _shares_users(self, db: duckdb.DuckDBPyConnection) -> bool:
@@ -176,67 +221,25 @@ class Pipeline:
                 WHERE target GROUP BY "user" HAVING bool_or(split = {protocols.TEST}))""")
         return bool((share.fetchall()[0][0] or 0) > 0.5)
 
-    def _fit(self, db: duckdb.DuckDBPyConnection, partitioner: Partitioner) -> None:
-        """Writes what every partition needs to know about the others."""
-        db.execute(f"CREATE VIEW training AS FROM partitioned WHERE split = {protocols.TRAIN}")
-        for name, vocabulary in vocabularies(partitioner.folder, partitioner.fields).items():
-            earlier = self.earlier.vocabularies[name] if self.earlier else None
-            vocabulary.fit(db, "training", self.protocol.min_count, earlier)
-        item_fields = names(partitioner.fields, "item")
-        _catalogue(db, item_fields, self.earlier).write_parquet(str(partitioner.folder / ITEMS))
-        if partitioner.pool_path:
-            negatives.write_pool(
-                db,
-                "partitioned",
-                item_fields,
-                partitioner.pool_of_all_events,
-                partitioner.pool_path,
-            )
+
+def _without_value(feature: Feature) -> Feature:
+    """Format version 1 gave a model only a number's bucket."""
+    if feature.kind != "numeric":
+        return feature
+    return dataclasses.replace(feature, options=feature.options | {"value": False})
 
 
-_USER = Field("user", "context")
-
-
-def _check_held_out_unseen(earlier: Manifest, protocol: Protocol) -> None:
-    split, seed = earlier.protocol["split"], earlier.protocol["data_seed"]
-    other_users = split == "users" and (earlier.refit or seed != protocol.data_seed)
-    if split != protocol.split or other_users:
-        raise DienError(
-            "the init_from run may have trained on these held-out rows; it needs the same --split, "
-            "and under --split=users the same --data_seed and no --refit"
-        )
-
-
-def _partition(db: duckdb.DuckDBPyConnection, events: int, folder: Path) -> None:
+def _partition(db: duckdb.DuckDBPyConnection, source: Source, events: int, folder: Path) -> None:
     """Writes each user's events to one partition, and makes the view `partitioned` of them all."""
-    count = -(-events // _PARTITION_EVENTS)
+    values = quoted(*(feature.name for feature in source.features))
+    mean_bytes = one(db, f"SELECT avg(strlen(concat({values}))) FROM (FROM events LIMIT 10000)")
+    count = math.ceil(max(events / _PARTITION_EVENTS, events * mean_bytes / _PARTITION_BYTES))
     db.execute("SET preserve_insertion_order = false")
     db.sql(f"""
         SELECT * EXCLUDE (user_hash), user_hash // 1000 % {count} AS part
         FROM assigned""").write_parquet(str(folder), partition_by=["part"])
     files = [str(path) for path in folder.rglob("*.parquet")]
     db.read_parquet(files, hive_partitioning=False).create_view("partitioned")
-
-
-def _catalogue(
-    db: duckdb.DuckDBPyConnection, item_fields: list[str], earlier: Prepared | None
-) -> duckdb.DuckDBPyRelation:
-    """Where an item's attributes change, it keeps the latest that training saw."""
-    columns, trained = quoted(*item_fields), f"split = {protocols.TRAIN}"
-    versions = f"""
-        SELECT {columns}, ({trained})::INT AS trust, max(time) AS time,
-               count(*) FILTER ({trained} AND in_history AND NOT is_copy) AS behaviours
-        FROM partitioned GROUP BY ALL"""
-    if earlier:
-        db.read_parquet(str(earlier.folder / ITEMS)).create_view("earlier_items")
-        versions += f" UNION ALL SELECT {columns}, -1, 0, 0 FROM earlier_items"
-    return db.sql(f"""
-        WITH versions AS ({versions})
-        SELECT {columns}, sum(behaviours) OVER (PARTITION BY item)::BIGINT AS behaviours
-        FROM versions WHERE item IS NOT NULL
-        QUALIFY row_number() OVER (PARTITION BY item ORDER BY trust DESC, time DESC, {columns}) = 1
-        UNION ALL SELECT {columns}, behaviours FROM versions WHERE item IS NULL AND behaviours > 0
-        ORDER BY ALL""")
 
 
 def _best_auc(db: duckdb.DuckDBPyConnection) -> float | None:

@@ -3,12 +3,12 @@
 import duckdb
 
 from dien_tf.config import Protocol
-from dien_tf.core.database import one, quoted
+from dien_tf.core.database import one
+from dien_tf.core.sql import quoted
 from dien_tf.data.prepare import periods
 from dien_tf.data.sources.base import Source
 from dien_tf.errors import InvalidOption
 
-SPLITS = ("train", "validation", "test")
 TRAIN, VALIDATION, TEST = range(3)
 _IS_VALIDATION_USER = "user_hash // 100 % 10 = 0"
 _TIME_OPTIONS = ("valid_start", "test_start", "held_out_days", "target_days")
@@ -56,7 +56,7 @@ def assign(
     ones, and every event is in the training split.
     """
     given = db.table("events").columns
-    content = quoted(*["user", "time", "label", *(field.name for field in source.fields)])
+    content = quoted("user", "time", "label", *(feature.name for feature in source.features))
     columns = {
         "user_hash": 'seeded_hash("user")',
         "event_hash": f"seeded_hash(concat_ws(chr(31), {content}))",

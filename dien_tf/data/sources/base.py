@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from dien_tf.features.fields import ITEM_AND_CATEGORY, Field
+from dien_tf.features.feature import CATEGORY, ITEM, Feature
 
 Dropped = dict[str, int]  # input rows, by reason
 
@@ -18,7 +18,7 @@ class Source(abc.ABC):
     """Turns raw files into one table of events. It knows no protocol."""
 
     name: str  # as shown to the user
-    fields: tuple[Field, ...] = ITEM_AND_CATEGORY
+    features: tuple[Feature, ...] = (ITEM, CATEGORY)
     default_split = "time"
     time_zone = "UTC"
     has_times = True  # if not, `time` is only an order
@@ -52,7 +52,7 @@ class Source(abc.ABC):
 
     @abc.abstractmethod
     def load(self, db: duckdb.DuckDBPyConnection) -> Dropped:
-        """Creates the table or view `events`, with a column for each field and these:
+        """Creates the table or view `events`, with a column for each feature and these:
 
         user        text
         time        milliseconds since 1970
@@ -68,7 +68,11 @@ class Source(abc.ABC):
         is_copy           whether the event repeats one that another history holds
         is_test           the source's own test users
         given_split       the source's own split of rows: 0, 1 or 2
+        row_weight        of a target in the loss
         true_probability  from a simulator
+
+        It may also create `described_items` and `described_users`, with a row for each item or
+        user that a side table describes.
 
         Once it returns, the files are not read again.
         """

@@ -45,8 +45,12 @@ def as_parquet(frame: pd.DataFrame) -> bytes:
 
 def _as_text(value: object) -> str:
     if isinstance(value, list | tuple | np.ndarray):
-        return json.dumps([None if pd.isna(entry) else _as_text(entry) for entry in value])
+        return json.dumps([None if _is_missing(entry) else _as_text(entry) for entry in value])
     return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def _is_missing(value: object) -> bool:
+    return pd.api.types.is_scalar(value) and bool(pd.isna(value))
 
 
 def _cached(content: bytes, name: str, cache_dir: CacheDir) -> Path:

@@ -10,7 +10,8 @@ import msgspec
 
 from dien_tf.config import QUOTES, FileOptions, SourceOptions
 from dien_tf.errors import DienError, InvalidOption, check_choice
-from dien_tf.features.fields import Field
+from dien_tf.features import Feature, Text, kind_named
+from dien_tf.features.feature import Scope
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("built_in/*.toml"))}
 SUFFIXES = (".toml", ".spec")  # the second is JSON, and holds a spec that was given as a dict
@@ -20,8 +21,8 @@ _RESERVED = {*ROLES[2:], "time", "target", "file_order", "in_history", "since", 
 _RESERVED |= {"true_probability", "user_hash", "event_hash", "tie", "split", "period", "part"}
 _RESERVED |= {"owner", "start", "end", "step", "seed", "slot", "day", "targets", "events", "rowid"}
 _RESERVED |= {"behaviours", "trust", "last_order", "dropped", "history", "candidates", "score"}
-_RESERVED |= {"label_number", "given_split", "is_blank", "is_copy"}
-_DEFAULT_BUCKETS = {"categorical": 0, "numeric": 32, "hashed": 1_000_000}
+_RESERVED |= {"label_number", "given_split", "is_blank", "is_copy", "behaviour_kind", "row_weight"}
+WAS_CLICKED = Feature("was_clicked", "behaviour", options={"min_count": 1})
 _LONGEST_DELIMITER = 4
 
 
@@ -41,6 +42,7 @@ class Table(Strict):
     quotes: str = "check"
     separator: str | None = None
     label_threshold: float | None = None
+    click_values: list[str] | None = None
     time_format: str | None = None
 
     def check(self) -> None:
@@ -81,20 +83,23 @@ class Behaviours(Table):
 class SideTable(Table, kw_only=True):
     section = "its [[tables]] entry"
     on: str
+    arrays: dict[str, str] = {}  # a column's name -> a .npy file with a row for each of the table's
 
 
-class Sized(Strict):
-    kind: str
-    buckets: Annotated[int, msgspec.Meta(ge=1, le=2**30)] | None = None
+# A kind's name, or a table of `kind` and that kind's options.
+Fields = dict[str, str | dict[str, Any]]
 
 
 class Spec(Strict):
     events: Events
     behaviours: Behaviours | None = None
     tables: list[SideTable] = []
-    item_fields: dict[str, str | Sized] = {}
-    user_fields: dict[str, str | Sized] = {}
-    context_fields: dict[str, str | Sized] = {}
+    item_fields: Fields = {}
+    behaviour_fields: Fields = {}
+    candidate_fields: Fields = {}
+    user_fields: Fields = {}
+    context_fields: Fields = {}
+    non_clicks_in_history: bool = False
     targets: Annotated[list[str], msgspec.Meta(min_length=1)] | None = None
     time_zone: str = "UTC"
     start: str | int | None = None
@@ -104,72 +109,75 @@ class Spec(Strict):
     join_clicks: bool | None = None  # by default, the log decides
     origin: str = ""  # where the files come from, for the message when they are missing
 
-    def fields(self) -> tuple[Field, ...]:
-        items: dict[str, str | Sized] = {"item": "categorical", **self.item_fields}
-        groups = [("item", items), ("context", self.user_fields), ("context", self.context_fields)]
-        fields: dict[str, Field] = {}
-        for role, group in groups:
-            for name, given in group.items():
-                sized = Sized(kind=given) if isinstance(given, str) else given
-                _check_field(name, role, sized.kind, taken=name in fields)
-                fields[name] = Field(
-                    name, role, sized.kind, sized.buckets or _DEFAULT_BUCKETS[sized.kind]
-                )
-        return tuple(fields.values())
+    def features(self) -> tuple[Feature, ...]:
+        """Each has only the options that the spec gives."""
+        tables: list[tuple[Scope, Fields]] = [
+            ("item", {"item": "categorical", **self.item_fields}),
+            ("request", self.user_fields),
+            ("request", self.context_fields),
+            ("candidate", self.candidate_fields),
+            ("behaviour", self.behaviour_fields),
+        ]
+        features = {WAS_CLICKED.name: WAS_CLICKED} if self.non_clicks_in_history else {}
+        for scope, fields in tables:
+            for name, given in fields.items():
+                _check_name(name, scope, is_taken=name in features)
+                features[name] = _feature(name, scope, given)
+        return tuple(feature for feature in features.values() if feature is not WAS_CLICKED)
 
 
-def _check_field(name: str, role: str, kind: str, taken: bool) -> None:
-    check_choice(f"the kind of the field {name}", kind, _DEFAULT_BUCKETS)
-    if (
-        not re.fullmatch("[a-z][a-z0-9_]*", name)
-        or name in _RESERVED
-        or name.startswith(("history_", "candidate_"))
-        or taken
-    ):
+def _feature(name: str, scope: Scope, given: str | dict[str, Any]) -> Feature:
+    options = {"kind": given} if isinstance(given, str) else dict(given)
+    kind = kind_named(str(options.pop("kind", "")), f"the kind of the field {name}")
+    _check_keys(options, ("kind", *kind.options_type.__struct_fields__), f"the field {name}")
+    try:
+        kind.resolved(options)
+    except msgspec.ValidationError as error:
+        raise DienError(f"the field {name}: {error}") from error
+    if name in ("user", "item") and (not issubclass(kind, Text) or kind.number_count):
+        raise DienError(f"{name} must be categorical or hashed, not {kind.name}")
+    is_attribute = scope == "item" and name != "item"
+    return Feature(name, scope, kind.name, options, stored_by="item" if is_attribute else None)
+
+
+def _check_name(name: str, scope: Scope, is_taken: bool) -> None:
+    if name == "user" and scope != "request":
+        raise DienError("user belongs in [user_fields]")
+    is_reserved = name in _RESERVED and (name, scope) != ("behaviour", "behaviour")
+    has_prefix = name.startswith(("history_", "candidate_"))
+    if not re.fullmatch("[a-z][a-z0-9_]*", name) or is_reserved or has_prefix or is_taken:
         raise DienError(
             f"a field cannot be called {name!r}; give it a new name in a to z, 0 to 9 and _, "
             "and map that to its column under `columns`"
         )
-    if name in ROLES and (kind == "numeric" or (name, role) == ("user", "item")):
-        raise DienError(f"{name} cannot be a {kind} {role} field")
 
 
 def read(path: Path, options: SourceOptions) -> Spec:
     decode = msgspec.json.decode if path.suffix == ".spec" else msgspec.toml.decode
     try:
         content = msgspec.to_builtins(decode(path.read_text(encoding="utf-8-sig")))
-        _check_keys(content)
+        _check_sections(content)
         spec = msgspec.convert(content, Spec)  # dates have become ISO text
-        spec.fields()
+        spec.features()
         return _with_flags(spec, options)
     except (msgspec.MsgspecError, UnicodeDecodeError, DienError) as error:
         where = "the spec" if path.suffix == ".spec" else path
         raise DienError(f"{where}: {str(error).replace('`$.', '`')}") from error
 
 
-def _check_keys(content: dict[str, Any]) -> None:
-    """msgspec would refuse the same, but without the valid keys or a field's name."""
-
-    def check(given: object, kind: type[Strict], where: str) -> None:
-        valid = kind.__struct_fields__
-        if isinstance(given, dict) and (unknown := [key for key in given if key not in valid]):
-            raise DienError(
-                f"{where} has no key `{unknown[0]}`; the valid ones are {', '.join(valid)}"
-            )
-
-    check(content, Spec, "a spec")
-    check(content.get("events"), Events, "[events]")
-    check(content.get("behaviours"), Behaviours, "[behaviours]")
+def _check_sections(content: dict[str, Any]) -> None:
+    """msgspec would refuse the same keys, but without naming the valid ones."""
+    _check_keys(content, Spec.__struct_fields__, "a spec")
+    _check_keys(content.get("events"), Events.__struct_fields__, "[events]")
+    _check_keys(content.get("behaviours"), Behaviours.__struct_fields__, "[behaviours]")
     tables = content.get("tables")
     for table in tables if isinstance(tables, list) else []:
-        check(table, SideTable, "[[tables]]")
-    for group in (value for key, value in content.items() if key.endswith("_fields")):
-        for name, given in group.items() if isinstance(group, dict) else []:
-            check(given, Sized, f"the field {name}")
-            try:
-                msgspec.convert(given, str | Sized)
-            except msgspec.ValidationError as error:
-                raise DienError(f"the field {name}: {error}") from error
+        _check_keys(table, SideTable.__struct_fields__, "[[tables]]")
+
+
+def _check_keys(given: object, valid: tuple[str, ...], where: str) -> None:
+    if isinstance(given, dict) and (unknown := [key for key in given if key not in valid]):
+        raise DienError(f"{where} has no key `{unknown[0]}`; the valid ones are {', '.join(valid)}")
 
 
 def of_file(files: str, options: SourceOptions) -> Spec:
@@ -183,6 +191,7 @@ def apply_flags(table: Table, options: FileOptions) -> Table:
             raise InvalidOption(f"columns must be pairs such as user=visitor, not {pair!r}")
         table.columns[ours.strip()] = theirs
     table.header = list(options.header) or table.header
+    table.click_values = list(options.click_values) or table.click_values
     _copy_given(options, table, ["encoding", "delimiter", "quotes", "separator", "label_threshold"])
     table.check()
     return table

@@ -4,6 +4,7 @@ import re
 
 import duckdb
 
+from dien_tf.core.sql import literal
 from dien_tf.errors import InvalidOption
 
 # A number that may be a date, or a time with a zone's abbreviation.
@@ -18,7 +19,7 @@ _MACROS = """
 
 def install(db: duckdb.DuckDBPyConnection, zone: str) -> None:
     try:
-        db.execute(f"SET TimeZone = {duckdb.ConstantExpression(zone)}; SET Calendar = 'gregorian'")
+        db.execute(f"SET TimeZone = {literal(zone)}; SET Calendar = 'gregorian'")
     except duckdb.Error as error:
         raise InvalidOption(f"time_zone must be a name like Asia/Shanghai, not {zone!r}") from error
     db.execute(_MACROS)

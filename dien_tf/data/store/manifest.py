@@ -8,16 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
 from dien_tf.core import stored
-from dien_tf.features.fields import Field, names, vocabularies
+from dien_tf.features import Feature, Schema
+from dien_tf.features.schema import ITEMS, USERS
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
-ITEMS = "items.parquet"
+SPLITS = ("train", "validation", "test")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +29,7 @@ class Shard:
     rows: int
     positives: int
     empty_history_rows: int
+    weight: float | None = None  # of all its rows, if they have weights
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Manifest:
     items: int
     events: int
     protocol: dict[str, Any]
-    fields: list[Field]
+    features: list[Feature]
     checksums: dict[str, str]  # of the vocabularies and the items; shards hold their own
     sizes: dict[str, int]  # each field's embedding rows
     shards: list[Shard]
@@ -70,21 +69,20 @@ class Manifest:
             if version == 1:
                 content["protocol"]["min_count"] = 1
                 content["checksums"] = {}
+                content["features"] = [vars(Feature.of_version_1(**f)) for f in content["fields"]]
             return msgspec.convert(content, cls)
-        except (msgspec.ValidationError, KeyError) as error:
+        except (msgspec.ValidationError, KeyError, TypeError) as error:
             raise stored.damaged(folder / MANIFEST, error) from error
 
     @property
     def described_in(self) -> list[str]:
-        return description_names(self.fields)
+        return description_names(self.features)
 
     @property
-    def item_fields(self) -> list[str]:
-        return names(self.fields, "item")
-
-    @property
-    def context_fields(self) -> list[str]:
-        return names(self.fields, "context")
+    def mean_weight(self) -> float | None:
+        """Of the training rows, if they have weights."""
+        weights = [shard.weight for shard in self.shards_of("train") if shard.weight is not None]
+        return sum(weights) / self.total("train") if weights else None
 
     @property
     def last_events_only(self) -> bool:
@@ -97,9 +95,10 @@ class Manifest:
         return sum(getattr(shard, count) for shard in self.shards_of(split))
 
 
-def description_names(fields: list[Field]) -> list[str]:
+def description_names(features: list[Feature]) -> list[str]:
     """The files that, with the manifest, say what the shards' ids mean."""
-    return [ITEMS, *(vocabulary.path.name for vocabulary in vocabularies(Path(), fields).values())]
+    users = [USERS] if any(feature.stored_by == "user" for feature in features) else []
+    return [ITEMS, *users, *(feature.file_name for feature in features)]
 
 
 class Prepared:
@@ -109,7 +108,6 @@ class Prepared:
         self.folder = folder
         self.address = address or str(folder)  # of the shards
         self.manifest = Manifest.read(folder)
-        self.vocabularies = vocabularies(folder, self.manifest.fields)
         for name in self.manifest.described_in:
             stored.verified(folder, name, self.manifest.checksums)
 
@@ -120,16 +118,15 @@ class Prepared:
         return [self.folder / name for name in (MANIFEST, *self.manifest.described_in)]
 
     @functools.cached_property
-    def items(self) -> pd.DataFrame:
-        """Every item's raw fields, and `behaviours`, its popularity in training.
+    def schema(self) -> Schema:
+        return Schema.read(self.folder, self.manifest.features, self.manifest.history_padding)
 
-        Behaviours that have no item are listed by their other fields.
-        """
-        return pd.read_parquet(self.folder / ITEMS)
+    @property
+    def negative_rate(self) -> float:
+        """The share of the training non-clicks that were kept."""
+        return float(self.manifest.protocol["negative_rate"])
 
-    def encode(self, raw: pd.DataFrame, fields: list[str]) -> NDArray[np.int32]:
-        """[rows, fields] embedding rows."""
-        rows = np.empty((len(raw), len(fields)), np.int32)
-        for column, name in enumerate(fields):
-            rows[:, column] = self.vocabularies[name].encode(raw[name])
-        return rows
+    @property
+    def share_of_clicks(self) -> float:
+        """Among the stored training rows. One click and one non-click keep it from 0 and 1."""
+        return (self.manifest.total("train", "positives") + 1) / (self.manifest.total("train") + 2)

@@ -15,10 +15,12 @@ from numpy.typing import NDArray
 from dien_tf.core.ranges import Ranges
 from dien_tf.data.store.manifest import Prepared, Shard
 from dien_tf.errors import DienError
+from dien_tf.features import Schema
 
 Columns = dict[str, NDArray[Any]]
 # A record has a fixed cost, to write and to parse, of several times a typical user's values.
 _RECORD_EVENTS = 16_384
+_LIST_OF_KIND = {"O": "bytes_list", "f": "float_list"}  # by NumPy's letter for a type
 
 
 def write_shard(
@@ -60,8 +62,8 @@ def write_shard(
             for group, columns, splits in groups:
                 for name, values in columns.items():
                     feature = example.features.feature[f"{group}/{name}"]
-                    typed = feature.bytes_list if values.dtype == object else feature.int64_list
-                    typed.value.extend(values[splits[first] : splits[last]].tolist())
+                    typed = getattr(feature, _LIST_OF_KIND.get(values.dtype.kind, "int64_list"))
+                    typed.value.extend(values[splits[first] : splits[last]].ravel().tolist())
             writer.write(example.SerializeToString(deterministic=True))
     return Shard(
         name=path.name,
@@ -73,6 +75,7 @@ def write_shard(
         rows=len(rows),
         positives=int(rows["label"].sum()),
         empty_history_rows=int((start == end).sum()),
+        weight=float(targets["weight"].sum(dtype=float)) if "weight" in targets else None,
     )
 
 
@@ -82,13 +85,35 @@ def _run_bounds(*keys: NDArray[np.integer]) -> NDArray[np.intp]:
     return np.flatnonzero(np.concatenate([[True], changes, [True]]))
 
 
+def layout(schema: Schema, part: str, groups: tuple[str, ...]) -> dict[str, dict[str, int]]:
+    """For each of a batch's tensors, the stored features that it is made of, with their widths.
+
+    `part` is "timeline" or "target".
+    """
+    tensors: dict[str, dict[str, int]] = {}
+    for group in groups:
+        for kind in schema.group(group):
+            name = kind.feature.name
+            tensors.setdefault(f"{group}/ids", {})[f"{part}/field/{name}"] = kind.id_count
+            if kind.number_count:
+                numbers = tensors.setdefault(f"{group}/numbers", {})
+                numbers[f"{part}/numbers/{name}"] = kind.number_count
+    return tensors
+
+
+def _dtype(name: str) -> tf.DType:
+    if name in ("user/id", "timeline/raw_item", "target/raw_item"):
+        return tf.string
+    return tf.float32 if name == "target/weight" or "/numbers/" in name else tf.int64
+
+
 def parse(serialized: tf.Tensor, names: list[str]) -> dict[str, tf.Tensor]:
     """Each named feature, joined over a vector of records.
 
     `history/start` is counted from the start of the joined timeline.
     """
     features = {
-        name: tf.io.RaggedFeature(tf.string if name.endswith(("/id", "/raw_item")) else tf.int64)
+        name: tf.io.RaggedFeature(_dtype(name))
         for name in [*names, "history/start", "user/behaviours", "user/histories"]
     }
     flat = {name: part.values for name, part in tf.io.parse_example(serialized, features).items()}
@@ -98,7 +123,7 @@ def parse(serialized: tf.Tensor, names: list[str]) -> dict[str, tf.Tensor]:
 
 
 class Rows(NamedTuple):
-    """A shard's content. Both frames have `item` (raw), `time` and `field/NAME` (encoded)."""
+    """A shard's content. Both frames have `item` (raw), `time` and `field/NAME`, a first id."""
 
     timeline: pd.DataFrame  # with `owner`, its user's place in the shard
     targets: (
@@ -108,12 +133,17 @@ class Rows(NamedTuple):
 
 def read_rows(data: Prepared, shard: Shard, raw: bool = True) -> Rows:
     """Without `raw` there is no `item`, which takes most of the time."""
-    shared = ["time", *["raw_item"] * raw, *(f"field/{name}" for name in data.manifest.item_fields)]
+    shared = ["time", "raw_item"] if raw else ["time"]
+    id_counts = {f"field/{name}": kind.id_count for name, kind in data.schema.kinds.items()}
+    items, context = (
+        [f"field/{kind.feature.name}" for kind in data.schema.group(group)]
+        for group in ("item", "context")
+    )
     groups = {
         "user": ["id", "behaviours", "histories"],
-        "timeline": shared,
+        "timeline": [*shared, *items],
         "history": ["start", "length", "targets"],
-        "target": [*shared, "label", *(f"field/{name}" for name in data.manifest.context_fields)],
+        "target": [*shared, *items, "label", *context],
     }
     with reading(data):
         parsed = parse(
@@ -121,7 +151,9 @@ def read_rows(data: Prepared, shard: Shard, raw: bool = True) -> Rows:
             [f"{group}/{name}" for group in groups for name in groups[group]],
         )
     users, timeline, histories, targets = (
-        pd.DataFrame({name: _column(parsed[f"{group}/{name}"]) for name in columns})
+        pd.DataFrame(
+            {name: _column(parsed[f"{group}/{name}"], id_counts.get(name, 1)) for name in columns}
+        )
         for group, columns in groups.items()
     )
     owners, start = np.repeat(users.index, users["histories"]), histories["start"].to_numpy()
@@ -136,13 +168,25 @@ def read_rows(data: Prepared, shard: Shard, raw: bool = True) -> Rows:
     return Rows(*(frame.rename(columns={"raw_item": "item"}) for frame in (timeline, targets)))
 
 
+def weights(data: Prepared, split: str) -> NDArray[np.float64]:
+    """Of a split's rows, in the shards' order, and scaled to a mean of 1 in training."""
+    if not (mean := data.manifest.mean_weight):
+        return np.ones(data.manifest.total(split))
+    with reading(data):
+        parts = [
+            parse(_serialized(data, shard), ["target/weight"])["target/weight"].numpy()
+            for shard in data.manifest.shards_of(split)
+        ]
+    return np.concatenate(parts, dtype=np.float64) / mean
+
+
 def history_lengths(data: Prepared, shard: Shard) -> NDArray[np.int64]:
     with reading(data):
         return parse(_serialized(data, shard), ["history/length"])["history/length"].numpy()
 
 
-def _column(feature: tf.Tensor) -> Any:
-    values = feature.numpy()
+def _column(feature: tf.Tensor, width: int) -> Any:
+    values = feature.numpy()[::width]
     return pa.array(values, pa.string()).to_pandas() if feature.dtype == tf.string else values
 
 

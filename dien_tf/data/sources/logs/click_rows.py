@@ -9,7 +9,7 @@ import math
 
 import duckdb
 
-from dien_tf.core.database import quoted
+from dien_tf.core.sql import quoted
 
 # The ends of the ranges of delay that are judged one by one. The last is the longest ever joined.
 _DELAYS_MS = (0, 3_000, 15_000, 60_000, 300_000, 1_800_000)

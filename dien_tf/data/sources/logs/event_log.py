@@ -1,24 +1,35 @@
 """A user's own log: event files, and the behaviour log and side tables that a spec adds."""
 
 import collections
-import re
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import msgspec
 
-from dien_tf.core.database import one, quoted
+from dien_tf.core.database import one
+from dien_tf.core.sql import quoted
 from dien_tf.data.sources import specs
 from dien_tf.data.sources.base import Dropped, Source, file_identities
-from dien_tf.data.sources.logs import click_rows, pages, ready_histories, rows, strays
+from dien_tf.data.sources.logs import (
+    click_rows,
+    matching,
+    own_split,
+    pages,
+    ready_histories,
+    rows,
+    scopes,
+    strays,
+)
 from dien_tf.data.sources.logs.side_tables import SideTables
 from dien_tf.data.sources.logs.unnamed_labels import UnnamedLabels
 from dien_tf.data.sources.tables import delimited, finding, values
 from dien_tf.data.sources.tables.table_file import TableFile
 from dien_tf.errors import DienError
-from dien_tf.features.fields import Field, names
+from dien_tf.features import Feature
+from dien_tf.features.feature import CATEGORY, names
 
+_OPTIONAL_ROLES = ("category", "history", "history_category", "sequence_length", "split", "weight")
 # These do not count towards max_dropped.
 _EXPECTED_DROPS = {delimited.EMPTY_ROW, rows.OUTSIDE, strays.EARLY, strays.LATE}
 _EXPECTED_DROPS |= set(strays.PLACEHOLDERS.values())
@@ -29,10 +40,13 @@ class EventLog(Source):
 
     def __init__(self, name: str, spec: specs.Spec, folder: Path) -> None:
         self.name, self.spec, self.folder = name, spec, folder
-        self.fields, self.time_zone = spec.fields(), spec.time_zone
+        self.features, self.time_zone = spec.features(), spec.time_zone
         self.understood: dict[str, str] = {}
-        known = {*specs.ROLES, *pages.ROLES, "history", "split", "category", "history_category"}
-        known |= {form.format(field.name) for field in self.fields for form in ("{}", "history_{}")}
+        self._in_behaviour_log: set[str] = set()
+        known = {*specs.ROLES, *pages.ROLES, *_OPTIONAL_ROLES}
+        known |= {
+            form.format(field.name) for field in self.features for form in ("{}", "history_{}")
+        }
         known |= {table.on for table in spec.tables}
         for table in self._tables():
             if unknown := sorted(set(table.columns) - known):
@@ -58,18 +72,14 @@ class EventLog(Source):
             return files
         if events.valid_files:
             raise DienError("valid_files needs test_files too")
-        # A folder of train.csv, valid.csv and test.csv says the same by its names.
-        named = {path: _split_in_name(path) for path in paths}
-        is_folder = isinstance(events.files, str) and (self.folder / events.files).is_dir()
-        if is_folder and set(named.values()) in ({0, 2}, {0, 1, 2}):
-            return named
-        return dict.fromkeys(paths)
+        return own_split.by_names(paths)
 
     def current_identity(self) -> object:
         files = [
             list(self._event_files()),
             *(self._find(t.files).paths for t in self._tables()[1:]),
         ]
+        files += [[self.folder / p for p in table.arrays.values()] for table in self.spec.tables]
         return [msgspec.to_builtins(self.spec), *map(file_identities, files)]
 
     def load(self, db: duckdb.DuckDBPyConnection) -> Dropped:
@@ -84,11 +94,15 @@ class EventLog(Source):
         self._check_labels_and_targets(db)
 
         self.has_negatives = bool(
-            one(db, "SELECT true FROM raw WHERE dropped ISNULL AND label = 0")
+            one(db, "SELECT true FROM raw WHERE dropped ISNULL AND target AND label = 0")
         )
         self.has_own_split = bool(one(db, "SELECT true FROM raw WHERE given_split IS NOT NULL"))
         if self.has_own_split or not self.has_times:
             self.default_split = "given" if self.has_own_split else "users"
+        if self.has_own_split and self.has_times:
+            own_split.check_apart(db)
+        if spec.behaviours:
+            self._check_behaviours_match(db, spec.behaviours)
         if layout.histories:
             self._expand_histories(db, layout)
         elif self.has_negatives and spec.join_clicks is not False:
@@ -99,7 +113,7 @@ class EventLog(Source):
 
     def _read_files(self, db: duckdb.DuckDBPyConnection) -> rows.Rows:
         spec, read, unnamed_labels = self.spec, None, UnnamedLabels()
-        field_names = [field.name for field in self.fields]
+        field_names = [field.name for field in self.features]
         for path, split in self._event_files().items():
             file = TableFile(db, path, spec.events, field_names)
             read = read or rows.Rows(db, spec, self._layout(file))
@@ -114,6 +128,7 @@ class EventLog(Source):
             for path in self._find(spec.behaviours.files).paths:
                 file = TableFile(db, path, spec.behaviours, field_names)
                 read.add_behaviours(file)
+                self._in_behaviour_log |= set(names(self.features, "behaviour")) & set(file.used)
                 self._note(file, "behaviours", "unused there")
         return read
 
@@ -125,27 +140,28 @@ class EventLog(Source):
 
     def _layout(self, first: TableFile) -> rows.Layout:
         spec = self.spec
-        has_category = any(field.name == "category" for field in self.fields)
+        has_category = any(field.name == "category" for field in self.features)
         if not has_category and not spec.item_fields and first.has("category"):
-            self.fields = (self.fields[0], Field("category"), *self.fields[1:])
-        is_numeric = {"user": False} | {f.name: f.kind == "numeric" for f in self.fields}
+            self.features = (self.features[0], CATEGORY, *self.features[1:])
+        values = {"user": Feature("user", "request")} | {f.name: f for f in self.features}
         for table in spec.tables:
-            if table.on not in is_numeric and first.has(table.on):
-                is_numeric[table.on] = False
+            if table.on not in values and first.has(table.on):
+                values[table.on] = Feature(table.on, "request")
 
         histories = []
         if not spec.behaviours and self._has_history(first):
-            attributes = names(self.fields, "item")[1:]
-            histories = ["item", *(name for name in attributes if first.has(f"history_{name}"))]
+            described = names(self.features, "item", "behaviour")[1:]
+            histories = ["item", *(name for name in described if first.has(f"history_{name}"))]
         has_page_times = bool(spec.events.columns.get("timestamps"))
         return rows.Layout(
-            values=is_numeric,
-            required=[name for name in is_numeric if name in ("user", "item") or first.has(name)],
+            values=values,
+            required=[name for name in values if name in ("user", "item") or first.has(name)],
             histories=histories,
             has_labels=pages.has_labels(first) or first.has("label"),
             has_times=not histories or has_page_times or first.has("timestamp"),
             has_requests=first.has("request"),
-            has_split_column=not spec.events.test_files and _has_split_column(first),
+            has_split_column=not spec.events.test_files and own_split.is_in_a_column(first),
+            has_weights=bool(spec.events.columns.get("weight")) and "weight" not in values,
         )
 
     def _has_history(self, file: TableFile) -> bool:
@@ -174,8 +190,8 @@ class EventLog(Source):
         events = self.spec.events
         if reason == rows.BAD_LABEL:  # dropping them could leave only the clicks
             return (
-                "write 1 for each click and 0 for each non-click, or if this is no label, "
-                f"give {events.column_advice('label', '')}"
+                f"name the labels that are clicks, as in {events.advice('click_values', ['click'])}"
+                f", or if this is no label, give {events.column_advice('label', '')}"
             )
         remedy = "correct them"
         if reason == rows.BAD_TIME:
@@ -192,15 +208,22 @@ class EventLog(Source):
         values.check_labels(distinct("label_number"), self.spec.events, self.name)
         if self.spec.targets is None:
             return
-        behaviours = distinct("behaviour")
+        behaviours = distinct("behaviour_kind")
         if absent := [kind for kind in self.spec.targets if kind.lower() not in behaviours]:
             raise DienError(
                 f"{self.name}: `targets` has {absent[0]!r}, but no row's behaviour is that; "
                 f"they are {_listed(behaviours)}"
             )
 
+    def _check_behaviours_match(self, db: duckdb.DuckDBPyConnection, table: specs.Table) -> None:
+        for key in ("user", "item"):
+            kept = f"SELECT {quoted(key)} FROM raw WHERE dropped IS NULL AND {quoted(key)} NOTNULL"
+            if one(db, f"{kept} AND in_history") is not None:  # behaviours may have no items
+                queries = f"{kept} AND target", f"{kept} AND in_history"
+                matching.share_found(db, *queries, key, "the behaviour log", table)
+
     def _expand_histories(self, db: duckdb.DuckDBPyConnection, layout: rows.Layout) -> None:
-        others = [name for name in names(self.fields, "item") if name not in layout.histories]
+        others = [name for name in names(self.features, "item") if name not in layout.histories]
         self.history_steps, self.history_padding = ready_histories.expand(
             db, layout.histories, others, self.spec.events, self.name
         )
@@ -209,12 +232,16 @@ class EventLog(Source):
             self.understood["histories"] += f", less {self.history_padding}, which is padding"
 
     def _create_events(self, db: duckdb.DuckDBPyConnection, layout: rows.Layout) -> None:
-        sides = SideTables(db, layout.values)
+        sides = SideTables(db, layout.values, self.folder)
         for number, table in enumerate(self.spec.tables, 1):
             sides.add(table, self._find(table.files).paths)
             self.understood[f"table {number}"] = sides.notes[-1]
-        wanted = list(dict.fromkeys(["user", *(field.name for field in self.fields)]))
-        if absent := [name for name in wanted if name not in {*layout.required, *sides.supplied}]:
+        sides.describe_each("item", "described_items")
+        sides.describe_each("user", "described_users")
+        self.features = scopes.settled(self.features, layout.required, sides.keys)
+        wanted = list(dict.fromkeys(["user", *(feature.name for feature in self.features)]))
+        supplied = {*layout.required, *layout.histories, *self._in_behaviour_log, *sides.keys}
+        if absent := [name for name in wanted if name not in supplied]:
             raise DienError(
                 f"neither the events nor a side table has a column for {absent[0]!r}; "
                 "map it under `columns` of the file that holds it"
@@ -222,6 +249,14 @@ class EventLog(Source):
 
         columns = [f"{sides.value(name)} AS {quoted(name)}" for name in wanted]
         joins = sides.joins
+        in_history = "in_history AND label = 1"
+        if self.spec.non_clicks_in_history:
+            self._check_has_non_clicks(layout)
+            self.features += (specs.WAS_CLICKED,)
+            columns.append(f"label::VARCHAR AS {specs.WAS_CLICKED.name}")
+            in_history = "in_history"
+        if layout.has_weights:
+            columns.append("row_weight")
         if self.has_own_split:
             columns.append("given_split")
         if layout.histories:
@@ -237,22 +272,15 @@ class EventLog(Source):
         db.execute(f"""
             CREATE VIEW events AS
             SELECT {", ".join(columns)}, raw.time, label, target,
-                   in_history AND label = 1 AS in_history, raw.rowid AS file_order
+                   {in_history} AS in_history, raw.rowid AS file_order
             FROM raw {joins} WHERE dropped IS NULL""")
 
-
-def _has_split_column(file: TableFile) -> bool:
-    """A column of that name may also hold the arms of an experiment, such as test and control."""
-    if (place := file.find("split")) is None:
-        return False
-    found = {text for (text,) in file.sample(f"lower({file.cells[place]})") if text}
-    return "split" in file.table.columns or (bool(found) and found <= set(rows.SPLIT_NAMES))
-
-
-def _split_in_name(path: Path) -> int | None:
-    words = re.split(r"[^a-z]", path.name.lower())
-    splits = {rows.SPLIT_NAMES[word] for word in words if word in rows.SPLIT_NAMES}
-    return splits.pop() if len(splits) == 1 else None
+    def _check_has_non_clicks(self, layout: rows.Layout) -> None:
+        if not self.has_negatives or layout.histories or self.spec.behaviours:
+            raise DienError(
+                "non_clicks_in_history needs a log with non-clicks, whose own rows form the "
+                "histories"
+            )
 
 
 def _listed(names: list[str], most: int = 20) -> str:

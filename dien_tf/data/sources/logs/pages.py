@@ -1,9 +1,10 @@
 """Files with a list of items in each row, as MIND and EB-NeRD have them."""
 
-from dien_tf.core.database import literal
-from dien_tf.data.sources.tables import values
+from dien_tf.core.sql import literal
 from dien_tf.data.sources.tables.table_file import TableFile
 from dien_tf.errors import DienError
+from dien_tf.features import ids
+from dien_tf.features.feature import ITEM
 
 # None of these is looked for by its name: `columns` must map it.
 ROLES = ("items", "labelled_items", "clicked_items", "labels", "timestamps")
@@ -37,7 +38,7 @@ def parallel_lists(file: TableFile) -> dict[str, str]:
             part = f"nullif(regexp_extract(entry, {literal(_LABELLED)}, {group}), '')"
             lists[name] = f"[{part} FOR entry IN {items}]"
     elif _is_mapped(file, "clicked_items"):
-        shown, clicked = file.list_of("items"), file.list_of("clicked_items")
+        shown, clicked = file.list_of("items", ITEM), file.list_of("clicked_items", ITEM)
         message = f"a row's {file.used['clicked_items']} holds an item that its page does not: "
         lists["label"] = f"""if(list_has_all({shown}, {clicked}),
             [list_contains({clicked}, id)::VARCHAR FOR id IN {shown}],
@@ -57,4 +58,4 @@ def one_row_for_each_item(lists: dict[str, str]) -> str:
 
 
 def item_id() -> str:
-    return values.identifier("page_item", "item")
+    return ids.in_sql("page_item", "item")

@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import duckdb
 
-from dien_tf.core.database import literal, one, quoted
+from dien_tf.core.database import one
+from dien_tf.core.sql import literal, quoted
 from dien_tf.data.sources.specs import Table
 from dien_tf.data.sources.tables import values
 from dien_tf.errors import DienError
 
 COLUMNS = ("history_place", "since", "cutoff", "is_copy")  # that it adds for `events`
 _STRIDE = 2**24  # more steps than a row can hold
-_PADDING = "0"
+_PADDINGS = ("-1", "0")
 
 
 class Expanded(NamedTuple):
@@ -24,13 +25,11 @@ def expand(
 ) -> Expanded:
     """Gives `raw` a row for each step of each user's distinct histories, laid end to end.
 
-    `listed` are the item fields that have a list of their own, and `others` those that take the
+    `listed` are the fields that have a list of their own, and `others` those that take the
     value which the item has as a candidate.
     """
     _check(db, listed, table, name)
-    has_item_0 = one(db, f"SELECT true FROM raw WHERE item = '{_PADDING}'")
-    has_step_0 = one(db, f"SELECT true FROM raw WHERE list_contains(history_item, '{_PADDING}')")
-    padding = _PADDING if has_step_0 and not has_item_0 else None
+    padding = next((id_ for id_ in _PADDINGS if _is_only_in_histories(db, id_)), None)
 
     lists = quoted(*(f"history_{field}" for field in listed))
     steps = ", ".join(f"unnest({quoted(f'history_{f}')}) AS {quoted(f)}" for f in listed)
@@ -61,6 +60,11 @@ def expand(
          WHERE dropped IS NULL ORDER BY raw.rowid)
         UNION ALL BY NAME FROM steps""")
     return Expanded(len(db.table("steps")), padding)
+
+
+def _is_only_in_histories(db: duckdb.DuckDBPyConnection, item: str) -> bool:
+    is_step = one(db, f"SELECT true FROM raw WHERE list_contains(history_item, {literal(item)})")
+    return bool(is_step) and not one(db, f"SELECT true FROM raw WHERE item = {literal(item)}")
 
 
 def _check(db: duckdb.DuckDBPyConnection, listed: list[str], table: Table, name: str) -> None:

@@ -5,20 +5,20 @@ import dataclasses
 
 import duckdb
 
-from dien_tf.core.database import literal, one, quoted
+from dien_tf.core.database import one
+from dien_tf.core.sql import literal, quoted
 from dien_tf.data.sources import specs, times
-from dien_tf.data.sources.logs import pages, timestamps
+from dien_tf.data.sources.logs import own_split, pages, timestamps
 from dien_tf.data.sources.tables import values
 from dien_tf.data.sources.tables.delimited import EMPTY_ROW
 from dien_tf.data.sources.tables.table_file import TableFile
 from dien_tf.errors import DienError
+from dien_tf.features import Feature, cells
 
 OUTSIDE = "outside the start and end"
 BAD_TIME = "an unreadable timestamp"
 BAD_LABEL = "an empty or unreadable label"
 BAD_SPLIT = "a split that is not train, validation or test"
-SPLIT_NAMES = {"train": 0, "training": 0, "test": 2, "testing": 2}
-SPLIT_NAMES |= dict.fromkeys(["validation", "valid", "val", "dev"], 1)
 _FOREVER = 2**47
 
 
@@ -26,13 +26,14 @@ _FOREVER = 2**47
 class Layout:
     """What the first file of events has, and so what every other must have."""
 
-    values: dict[str, bool]  # the user, the fields and the keys to join on; True if numeric
+    values: dict[str, Feature]  # the user, the fields and the keys to join on
     required: list[str]  # those of them that the events' own rows hold
     histories: list[str]  # the fields that each row brings a history of, `item` first
     has_labels: bool
     has_times: bool
     has_requests: bool
     has_split_column: bool
+    has_weights: bool
 
 
 class Rows:
@@ -40,7 +41,7 @@ class Rows:
 
     time, label, target, in_history   as in `events`
     label_number   the label as it was written
-    request, behaviour, given_split   null where the log has none
+    request, behaviour_kind, given_split, row_weight   null where the log has none
     dropped        the reason, or null for a row that is kept
 
     Attributes:
@@ -52,7 +53,7 @@ class Rows:
         self.db, self.spec, self.layout = db, spec, layout
         self.other_lines: collections.Counter[str] = collections.Counter()
         self.time_doubt: str | None = None
-        self._is_started = False
+        self._is_started, self._rows_before = False, 0
 
     def add_events(self, file: TableFile, split: int | None) -> None:
         """`split` is given for a file that holds one split of the user's own."""
@@ -60,20 +61,27 @@ class Rows:
         source, columns = self._common_columns(file, layout.required)
         if layout.has_labels:
             text = "page_label" if pages.has_labels(file) else file.text("label")
-            columns["label_number"] = values.label(values.label_number(text), file.table)
+            columns["label_number"] = values.label(text, file.table)
         elif file.has("label"):
             raise DienError(f"{file.path} has labels, and the files before it have none")
         if spec.targets is not None:
-            columns["behaviour"] = f"lower({file.text('behaviour')})"
+            columns["behaviour_kind"] = f"lower({file.text('behaviour')})"
             wanted = literal([kind.lower() for kind in spec.targets])
-            columns["target"] = f"coalesce({columns['behaviour']} IN {wanted}, false)"
+            columns["target"] = f"coalesce({columns['behaviour_kind']} IN {wanted}, false)"
         if split is not None:
             columns["given_split"] = f"{split}::TINYINT"
         elif layout.has_split_column:
-            cases = " ".join(f"WHEN '{name}' THEN {index}" for name, index in SPLIT_NAMES.items())
+            cases = " ".join(
+                f"WHEN '{name}' THEN {index}" for name, index in own_split.NAMES.items()
+            )
             columns["given_split"] = (
                 f"CASE lower({file.text('split')}) {cases} ELSE -1 END::TINYINT"
             )
+        if layout.has_weights:
+            weight = cells.number(file.text("weight"), "weight")
+            message = "a row's weight must be a number from 0, not "
+            columns["row_weight"] = f"""if({weight} >= 0 OR {file.is_blank}, {weight},
+                error({literal(message)} || coalesce({file.text("weight")}, 'empty')))"""
         for name in layout.histories:
             role = "history" if name == "item" else f"history_{name}"
             columns[f"history_{name}"] = file.list_of(role, layout.values[name])
@@ -82,6 +90,8 @@ class Rows:
 
     def add_behaviours(self, file: TableFile) -> None:
         source, columns = self._common_columns(file, required=["user"])
+        if file.has("label"):  # non-clicks are no behaviours
+            columns["label_number"] = values.label(file.text("label"), file.table)
         self._insert(file, source, columns | {"target": "false"}, needs_item=False)
 
     def _common_columns(self, file: TableFile, required: list[str]) -> tuple[str, dict[str, str]]:
@@ -91,16 +101,17 @@ class Rows:
             if name not in lists and not file.has(name):
                 raise file.missing(name)
         columns = {
-            name: pages.item_id() if name in lists else file.value(name, numeric)
-            for name, numeric in self.layout.values.items()
+            name: pages.item_id() if name in lists else file.value(feature)
+            for name, feature in self.layout.values.items()
         }
         columns |= {
             "time": self._time(file, lists.get("timestamp")),
             "label_number": "1::DOUBLE",
             "target": "true",
             "in_history": "true",
-            "request": file.value("request"),
-            "behaviour": "NULL::VARCHAR",
+            "request": file.value(Feature("request")),
+            "behaviour_kind": "NULL::VARCHAR",
+            "row_weight": "NULL::FLOAT",
             "given_split": "NULL::TINYINT",
         }
         return pages.one_row_for_each_item(lists) if lists else "file", columns
@@ -139,4 +150,22 @@ class Rows:
             if source != "file":
                 rows_read = one(self.db, "SELECT count(*) FROM file")
         self._is_started = True
+        self._check_no_other_header(file)
         self.other_lines.update(file.other_lines(rows_read))
+
+    def _check_no_other_header(self, file: TableFile) -> None:
+        """Files that were joined end to end may have their columns in different orders."""
+        if not file.is_delimited:
+            return
+        swapped = [
+            f"{quoted(ours)} IN {literal([name.strip() for name in file.names if name != theirs])}"
+            for ours, theirs in file.used.items()
+            if ours in ("user", "item")
+        ]
+        last_rows = f"rowid >= {self._rows_before} AND dropped IS NOT NULL"
+        if one(self.db, f"SELECT true FROM raw WHERE {last_rows} AND ({' OR '.join(swapped)})"):
+            raise DienError(
+                f"{file.path} has a second header, with its columns in another order; "
+                "save each part as a file of its own"
+            )
+        self._rows_before = len(self.db.table("raw"))

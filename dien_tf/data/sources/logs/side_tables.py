@@ -5,33 +5,43 @@ from pathlib import Path
 
 import duckdb
 
-from dien_tf.core.database import one, quoted
+from dien_tf.core.database import one
+from dien_tf.core.sql import literal, quoted
+from dien_tf.data.sources.logs import matching
 from dien_tf.data.sources.specs import SideTable
 from dien_tf.data.sources.tables.table_file import TableFile
 from dien_tf.errors import DienError
+from dien_tf.features import Feature, Text, kind_named
+from dien_tf.features.cells import MISSING_WORDS
 
 
 class SideTables:
     """A value comes from the event's own row, or else from the first side table that has it.
 
     Args:
-        values: The columns of `raw` that a table may supply or be joined on; True if numeric.
+        values: The columns of `raw` that a table may supply or be joined on.
 
     Attributes:
         joins: SQL to follow `FROM raw`.
-        supplied: The values that some table has.
+        keys: For each value that some table has, what those tables are joined on.
         notes: What was understood of each table.
     """
 
-    def __init__(self, db: duckdb.DuckDBPyConnection, values: dict[str, bool]) -> None:
-        self.db, self.values = db, values
+    def __init__(
+        self, db: duckdb.DuckDBPyConnection, values: dict[str, Feature], folder: Path
+    ) -> None:
+        self.db, self.values, self.folder = db, values, folder
         self.joins = ""
-        self.supplied: set[str] = set()
+        self.keys: dict[str, set[str]] = {}
+        self._joined_on: list[str] = []
         self.notes: list[str] = []
         self._places = {name: [f"raw.{quoted(name)}"] for name in values}
 
     def value(self, name: str) -> str:
-        return f"coalesce({', '.join(self._places[name])})"
+        own, *of_tables = self._places[name]
+        if of_tables and issubclass(kind_named(self.values[name].kind), Text):
+            own = f"if(lower({own}) IN {literal(MISSING_WORDS)}, NULL, {own})"
+        return f"coalesce({', '.join([own, *of_tables])})"
 
     def add(self, table: SideTable, paths: list[Path]) -> None:
         label, side = paths[0].name, f"side{len(self.notes)}"
@@ -46,23 +56,37 @@ class SideTables:
         self.joins += f" LEFT JOIN {side} ON {self.value(table.on)} = {side}.{quoted(table.on)}"
         for name in fields:
             self._places[name].append(f"{side}.{quoted(name)}")
-        self.supplied.update(fields)
+            self.keys.setdefault(name, set()).add(table.on)
+        self._joined_on.append(table.on)
+
+    def describe_each(self, key: str, view: str) -> None:
+        """Creates a view of what the tables say of each item or user, even those not in the log."""
+        sides = [f"side{place}" for place, on in enumerate(self._joined_on) if on == key]
+        if not sides:
+            return
+        every_key = " UNION ".join(f"SELECT {quoted(key)} FROM {side}" for side in sides)
+        selected = ", ".join(f"{self.value(name)} AS {quoted(name)}" for name in self.values)
+        self.db.execute(f"""
+            CREATE VIEW {view} AS SELECT {selected}
+            FROM ((FROM raw LIMIT 0) UNION ALL BY NAME ({every_key})) raw {self.joins}""")
 
     def _load(self, side: str, table: SideTable, paths: list[Path]) -> tuple[list[str], str]:
         """Creates the table `side`. Returns the fields that it has, and a note of its columns."""
         db, key = self.db, quoted(table.on)
         fields: list[str] = []
         left_out: collections.Counter[str] = collections.Counter()
+        if table.arrays and len(paths) > 1:
+            raise DienError(f"a table with `arrays` must be one file, and {table.files} is several")
+        arrays = {name: self.folder / path for name, path in table.arrays.items()}
         for path in paths:
-            file = TableFile(db, path, table, fields=self.values)
+            file = TableFile(db, path, table, self.values, arrays)
             verb = f"INSERT INTO {side}_rows" if fields else f"CREATE TABLE {side}_rows AS"
             file.text(table.on)
             fields = fields or self._fields_in(file, table)
             for name in fields:
                 file.text(name)
             selected = (
-                f"{file.value(name, self.values[name])} AS {quoted(name)}"
-                for name in [table.on, *fields]
+                f"{file.value(self.values[name])} AS {quoted(name)}" for name in [table.on, *fields]
             )
             with file.reading():
                 (rows,) = db.execute(f"{verb} SELECT {', '.join(selected)} FROM file").fetchall()[0]
@@ -89,30 +113,6 @@ class SideTables:
 
     def _share_found(self, side: str, table: SideTable, label: str) -> float:
         """Of the log's distinct keys. It raises if the two sides seem to spell them differently."""
-        db = self.db
-        db.execute(f"""
-            CREATE OR REPLACE TABLE keys AS
-            SELECT ours, theirs
-            FROM (SELECT DISTINCT {self.value(table.on)}::VARCHAR AS ours FROM raw {self.joins}
-                  WHERE dropped IS NULL AND ours IS NOT NULL)
-            FULL JOIN (SELECT {quoted(table.on)}::VARCHAR AS theirs FROM {side})
-                ON ours = theirs""")
-        near_misses = db.sql("""
-            SELECT a.ours, b.theirs FROM keys a JOIN keys b
-                ON ltrim(a.ours, '0') = ltrim(b.theirs, '0')
-            WHERE a.theirs IS NULL AND b.ours IS NULL ORDER BY ALL LIMIT 1""").fetchall()
-        if near_misses:
-            ours, theirs = near_misses[0]
-            raise DienError(
-                f"the log has the {table.on} {ours!r}, and {label} has {theirs!r}; one of them has "
-                "lost its leading zeros, so export it again with the ids as text"
-            )
-        found, total, example = db.sql(
-            "SELECT count(theirs), count(*), min(ours) FROM keys WHERE ours IS NOT NULL"
-        ).fetchall()[0]
-        if total and not found:
-            raise DienError(
-                f"{label} has none of the log's {table.on} values, such as {example!r}; "
-                f"name the column that holds them with {table.column_advice(table.on, 'NAME')}"
-            )
-        return float(found / max(total, 1))
+        ours = f"SELECT {self.value(table.on)} FROM raw {self.joins} WHERE dropped IS NULL"
+        theirs = f"SELECT {quoted(table.on)} FROM {side}"
+        return matching.share_found(self.db, ours, theirs, table.on, label, table)

@@ -3,8 +3,8 @@
 import duckdb
 import numpy as np
 
-from dien_tf.core.database import literal, quoted
-from dien_tf.data.sources.tables.values import MISSING_WORDS
+from dien_tf.core.sql import literal, quoted
+from dien_tf.features.cells import MISSING_WORDS
 
 LATE = "dated long after all the others (give --end to keep them)"
 EARLY = "dated decades before all the others (give --start to keep them)"
@@ -16,6 +16,8 @@ _PLACEHOLDER_WORDS = (
     "anonymous",
     "guest",
     "(not set)",
+    "-1",
+    "00000000-0000-0000-0000-000000000000",
     "-",
 )
 _PLACEHOLDER_TIMES_USUAL = 10

@@ -5,15 +5,17 @@ import functools
 import re
 import zoneinfo
 
-from dien_tf.core.database import literal
+from dien_tf.core.sql import literal
 from dien_tf.data.sources.tables.table_file import TableFile
 from dien_tf.errors import DienError
 
 # Numbers that count from some start of their own, and the milliseconds in each unit.
 _UNITS = {"milliseconds": 1, "seconds": 1000, "days": 86_400_000}
 _zone_names = functools.cache(zoneinfo.available_timezones)
+_YEAR_1000 = -30_610_224_000_000
 _LEAST_EPOCH = 1e8  # seconds, in 1973
-_COMPACT_DATE = re.compile(r"(19|20)\d\d(0\d|1[0-2])[0-3]\d(\d\d){0,3}(\.0)?")
+_COMPACT_DATE = re.compile(r"((19|20)\d\d|[23]\d)(0\d|1[0-2])[0-3]\d(\d\d){0,3}(\.0)?")
+_COMPACT_FORMS = ("%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S")
 _SPREADSHEET_ROUNDED = re.compile(r"\d(\.\d{1,8})?E\+\d+")
 _ZONE_ABBREVIATION = r"^(.*\d(?:\s[AP]M)?\s)([A-Za-z]{3,5})(\s\d{4})?$"
 
@@ -29,7 +31,9 @@ def to_milliseconds(text: str, file: TableFile, zone: str) -> str:
         return f"epoch_ms(try((TIMESTAMP '1899-12-30' + {elapsed})::TIMESTAMPTZ))"
     if form:
         text = _with_offset(text, zone) if "%Z" in form else text
-        return f"epoch_ms(try_strptime({text}, {literal(form)})::TIMESTAMPTZ)"
+        time = f"epoch_ms(try_strptime({text}, {literal(form)})::TIMESTAMPTZ)"
+        # %Y would take 24 for the year 24.
+        return f"nullif(greatest({time}, {_YEAR_1000}), {_YEAR_1000})"
     # What most files hold is tried first, because the patterns of the last case are slow.
     tidied = (
         f"regexp_replace({text}, '(:\\d\\d(\\.\\d+)?) ?(Z|[-+]\\d\\d:?\\d*)( \\w+)?$', '\\1\\3')"
@@ -94,11 +98,26 @@ def form_needed(file: TableFile, example: str) -> str:
     table = file.table
     expected = table.time_format or "ISO 8601 or plainly an epoch time"
     if re.fullmatch(r"[-\d. ]+", example) and "-" not in example[1:]:
-        forms = f"{table.advice('time_format', '%Y%m%d%H')}, or as excel, seconds or days"
+        fitting = (
+            form
+            for form in (*_COMPACT_FORMS, *(form.replace("%Y", "%y") for form in _COMPACT_FORMS))
+            if _is_recent_date(example, form)
+        )
+        forms = f"{table.advice('time_format', next(fitting, 'excel'))}, "
+        forms += "or another form for strptime, or seconds or days"
     else:
-        forms = f"{table.advice('time_format', '%d/%m/%Y %H:%M:%S')} (day first), "
-        forms += "or '%m/%d/%Y %I:%M:%S %p' (month first)"
+        year = "%Y" if re.search(r"\d{4}", example) else "%y"
+        forms = f"{table.advice('time_format', f'%d/%m/{year} %H:%M:%S')} (day first), "
+        forms += f"or '%m/%d/{year} %I:%M:%S %p' (month first)"
     return (
         f"{file.path}: the timestamp {example[:40]!r} is not {expected}; give its form, as in "
         f"{forms}; or name another column with {table.column_advice('timestamp', 'NAME')}"
     )
+
+
+def _is_recent_date(text: str, form: str) -> bool:
+    try:
+        date = datetime.datetime.strptime(text, form)
+    except ValueError:
+        return False
+    return date.strftime(form) == text and 1970 <= date.year < 2050

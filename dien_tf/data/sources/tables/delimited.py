@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import duckdb
 
-from dien_tf.core.database import literal
+from dien_tf.core.sql import literal
 from dien_tf.data.sources.base import Dropped
 from dien_tf.data.sources.specs import Table
 from dien_tf.data.sources.tables import decoding
@@ -60,7 +60,7 @@ class DelimitedFile:
             "columns": {f"cell{index}": "VARCHAR" for index in range(len(self.names))},
             "delim": self._header.delimiter,
             "quote": quote,
-            "escape": quote,
+            "escape": "\\" if self.table.quotes == "backslash" else quote,
             "comment": "",
             "header": False,
             "auto_detect": False,
@@ -110,7 +110,7 @@ class DelimitedFile:
             # Between two stray quotes lie whole rows, with all their delimiters.
             more_lines = len([text for text in cell.split("\n")[1:] if text])
             delimiters = cell.count(_one_character(self._header.delimiter))
-            if self.table.quotes == "check" and delimiters >= max(1, more_lines) * (width - 1):
+            if self.table.quotes != "trust" and delimiters >= max(1, more_lines) * (width - 1):
                 raise self._fault(
                     line,
                     f"a quoted cell runs over what look like other rows; {self._quotes_as_text}, "
@@ -125,7 +125,11 @@ class DelimitedFile:
 
     @property
     def _quotes_as_text(self) -> str:
-        return f"if quotes are plain text here, give {self.table.advice('quotes', 'text')}"
+        advice = self.table.advice
+        return (
+            f"if quotes are plain text here, give {advice('quotes', 'text')}, or if they are "
+            f"escaped as Spark does, {advice('quotes', 'backslash')}"
+        )
 
     def _reader(self, lines: Iterable[str], delimiter: str, strict: bool) -> Any:
         single = _one_character(delimiter)
@@ -133,6 +137,7 @@ class DelimitedFile:
             (line.replace(delimiter, single) for line in lines),
             delimiter=single,
             quoting=csv.QUOTE_NONE if self.table.quotes == "text" else csv.QUOTE_MINIMAL,
+            escapechar="\\" if self.table.quotes == "backslash" else None,
             skipinitialspace=delimiter != " ",
             strict=strict,
         )
@@ -157,7 +162,16 @@ class DelimitedFile:
         if not options:
             raise self._no_delimiter(top, "two or more columns")
         best = max(options, key=lambda option: len(list(filter(is_known, option.names))))
-        return best if len(list(filter(is_known, best.names))) > 1 else options[0]
+        header = best if len(list(filter(is_known, best.names))) > 1 else options[0]
+        # R writes no name for its first column, which numbers the rows.
+        is_numbered = (
+            row.lines_above == header.lines
+            and row.names[0] == "1"
+            and len(row.names) == len(header.names) + 1
+            and row.names[-1]
+            for row in options
+        )
+        return header._replace(names=["", *header.names]) if any(is_numbered) else header
 
     def _no_delimiter(self, top: list[str], wanted: str) -> DienError:
         first = top[0].strip()

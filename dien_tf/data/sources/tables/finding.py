@@ -41,6 +41,11 @@ def find(patterns: str | list[str], base: Path, origin: str = "") -> Found:
         paths += files
     # Spark writes an empty file for each part that has no rows.
     paths = [path for path in paths if path.stat().st_size] or paths
+    every = set(paths)
+    if twice := [p for p in paths if p.suffix in COMPRESSED and p.with_suffix("") in every]:
+        raise DienError(
+            f"{twice[0]} would be read twice, because it is there unpacked too; keep only one"
+        )
     return Found(list(dict.fromkeys(paths)), others)
 
 

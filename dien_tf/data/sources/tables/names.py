@@ -11,6 +11,7 @@ _SPELLINGS = {
     "behaviour": "behavior behaviourtype behaviortype",
     "request": "requestid",
     "split": "",
+    "sequence_length": "seqlength seqlen histlength histlen historylength itemlength",
 }
 # As DeepCTR, FuxiCTR and RecBole name a history's columns.
 _HISTORY_FORMS = ("history{}", "hist{}", "{}history", "{}list", "{}seq", "{}sequence")

@@ -1,21 +1,23 @@
 """One CSV, JSON Lines or Parquet file as the view `file`, in which every column is text."""
 
 import contextlib
+import dataclasses
 import glob
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
 from dien_tf.core import database
-from dien_tf.core.database import literal, quoted
+from dien_tf.core.sql import literal, quoted
 from dien_tf.data.sources.base import Dropped
 from dien_tf.data.sources.specs import Table
-from dien_tf.data.sources.tables import decoding, finding, names, values
+from dien_tf.data.sources.tables import decoding, finding, names, npy
 from dien_tf.data.sources.tables.delimited import DelimitedFile
 from dien_tf.errors import DienError
+from dien_tf.features import Feature, Text, cells, kind_named
 
 SAMPLE_ROWS = 1000
 _UNREADABLE = (".zip", ".xz", ".tar", ".7z", ".xls", ".xlsx", ".pkl", ".pickle", ".orc", ".avro")
@@ -28,6 +30,7 @@ class TableFile:
     Args:
         db: A database on disk. A text file is copied beside it while it is read.
         fields: Names that the header may hold, besides the usual ones.
+        arrays: More columns, as .npy files with a row for each of the file's rows.
 
     Attributes:
         names: The file's columns, then those that its folders' names hold.
@@ -35,7 +38,12 @@ class TableFile:
     """
 
     def __init__(
-        self, db: duckdb.DuckDBPyConnection, path: Path, table: Table, fields: Iterable[str] = ()
+        self,
+        db: duckdb.DuckDBPyConnection,
+        path: Path,
+        table: Table,
+        fields: Iterable[str] = (),
+        arrays: Mapping[str, Path] | None = None,
     ) -> None:
         self.db, self.path, self.table = db, path, table
         self.used: dict[str, str] = {}
@@ -43,6 +51,9 @@ class TableFile:
         with self.reading():
             rows = self._open([*fields, *table.columns.values()])
             self.names = self._delimited.names if self._delimited else rows.columns
+            for name, array_path in (arrays or {}).items():
+                rows = npy.beside(db, rows, array_path)
+                self.names = [*self.names, name]
             self._own_count = len(self.names)
             self._types = [str(kind) for kind in rows.types]
             texts = list(map(_as_text, map(quoted, rows.columns), self._types))
@@ -134,27 +145,36 @@ class TableFile:
         place = None if self._joined(ours) else self.find(ours)
         return "VARCHAR" if place is None else self._types[place]
 
-    def value(self, ours: str, numeric: bool = False) -> str:
-        """An id or a number. It is null if there is no such column."""
+    def value(self, feature: Feature) -> str:
+        """A feature's value, or an id. It is null if there is no such column."""
+        ours, kind = feature.name, kind_named(feature.kind)
         text = self.text(ours) if self.has(ours) else "NULL::VARCHAR"
-        if numeric:
-            return values.number(text, ours)
-        if self.type_of(ours) == "FLOAT":
+        if issubclass(kind, Text) and self.type_of(ours) == "FLOAT":
             message = f"the {ours} ids have lost digits as 32-bit floats; export them as text"
             is_rounded = f"abs({text}::DOUBLE) >= {_LARGEST_EXACT_FLOAT}"
             text = f"if({is_rounded}, error({literal(message)}), {text})"
-        return values.identifier(text, ours)
+        return _read(feature, text)
 
     def entries(self, ours: str) -> str:
         """A list column's entries, as text."""
         text = self.text(ours)
         usual = " " if names.is_recbole_list(self.used[ours]) else "|"
-        return values.entries(text, self.table.separator or usual)
+        return cells.entries(text, self.table.separator or usual)
 
-    def list_of(self, ours: str, numeric: bool = False) -> str:
-        """A list column's ids or numbers."""
-        read = values.number if numeric else values.identifier
-        return f"[{read('entry', ours)} FOR entry IN {self.entries(ours)}]"
+    def list_of(self, ours: str, feature: Feature) -> str:
+        """A list column with a value of `feature` in each entry."""
+        entries = self.entries(ours)
+        if ours.startswith("history") and self.has("sequence_length"):
+            # A padded history comes with its true length, and its padding may be on either side.
+            steps = f"{self.text('sequence_length')}::DOUBLE::INT"
+            is_padded_last = f"try_cast(({self.entries('history')})[-1] AS DOUBLE) <= 0"
+            first = f"if({is_padded_last}, 1, greatest(1, len({entries}) - {steps} + 1))"
+            entries = f"coalesce(({entries})[{first} : {first} + {steps} - 1], {entries})"
+        return f"[{_read(feature, 'entry')} FOR entry IN {entries}]"
+
+    @property
+    def is_delimited(self) -> bool:
+        return self._delimited is not None
 
     @property
     def is_blank(self) -> str:
@@ -193,6 +213,11 @@ class TableFile:
             if self._delimited and "CSV" in str(e):
                 self._delimited.check_lines()
             raise DienError(f"{self.path}: {_cause(str(e))}") from e
+
+
+def _read(feature: Feature, text: str) -> str:
+    kind = kind_named(feature.kind)
+    return kind.read(dataclasses.replace(feature, options=kind.resolved(feature.options)), text)
 
 
 def _as_text(column: str, kind: str) -> str:

@@ -1,0 +1,154 @@
+"""Every scope and kind of feature, on simulated logs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+
+import dien_tf
+from tests import angle_kind  # noqa: F401 (defining a kind is what adds it)
+from tests.support import assert_close, every_row, impressions, training_batches
+
+QUICK = {"epochs": 2, "learning_rate": 0.01, "checks_per_epoch": 1}
+
+
+def test_a_new_kind_goes_from_a_csv_to_the_export(tmp_path):
+    log = impressions(0.5, 20, 6000)
+    log["wind"] = np.random.default_rng(1).uniform(-720, 720, len(log)).round()
+    log.assign(label=np.cos(np.radians(log["wind"])) > 0).to_csv(tmp_path / "log.csv")
+    spec = '[events]\nfiles = "log.csv"\n[context_fields]\nwind = "angle"'
+    (tmp_path / "log.toml").write_text(spec)
+    run = dien_tf.run(dataset=tmp_path / "log.toml", **QUICK, out=tmp_path / "run")
+    assert run.results.test.auc > 0.98
+    serve = tf.saved_model.load(dien_tf.export(run=run, out=tmp_path / "export")).signatures
+    request = {"history_item": [["1"]] * 2, "candidate_item": [["2"]] * 2, "user": ["3"] * 2}
+    request["wind"] = [10.0, 190.0]
+    found = serve["serving_default"](**{k: tf.constant(v) for k, v in request.items()})
+    assert found["probability"][0, 0] > 0.8 > 0.2 > found["probability"][1, 0]
+
+
+@pytest.fixture(scope="module")
+def news():
+    """Each day has items of its own, and the topic decides how often one is clicked."""
+    random, count = np.random.default_rng(0), 20_000
+    day = np.arange(count) // 1000
+    item = 100 * day + random.integers(0, 100, count)
+    topics = random.integers(0, 8, 2000)
+    log = pd.DataFrame({"user": random.integers(0, 500, count), "item": item})
+    log["timestamp"] = 1_704_067_200 + 86_400 * day + random.integers(0, 86_400, count)
+    log["label"] = random.random(count) < 0.05 + topics[item] / 10
+    items = pd.DataFrame({"item": range(2000)})
+    items["tags"] = [f"t{topic},x{random.integers(20)}" for topic in topics]
+    vectors = random.normal(size=(8, 48))[topics] + random.normal(0, 0.5, (2000, 48))
+    return log, items, vectors
+
+
+def test_tags_and_vectors_rank_items_that_are_all_new(news, tmp_path):
+    log, items, vectors = news
+    np.save(tmp_path / "vectors.npy", vectors)
+    table = {"files": items, "on": "item", "arrays": {"vector": tmp_path / "vectors.npy"}}
+    ids_alone = dien_tf.run(dataset=log, **QUICK, out=tmp_path / "ids").results
+    assert ids_alone.audit.unknown_share == 1
+    assert ids_alone.test.auc == pytest.approx(0.5, abs=0.04)
+    for kind in ("tags", "vector"):
+        spec = {"events": {"files": log}, "tables": [table], "item_fields": {kind: kind}}
+        assert dien_tf.run(dataset=spec, **QUICK, out=tmp_path / kind).results.test.auc > 0.7
+
+
+def random_items_with_campaigns():
+    log = impressions(1, 20, 20_000).drop(columns="label")
+    log["item"] %= 40
+    return log, pd.DataFrame({"item": range(41), "campaign": np.arange(41) % 10})
+
+
+@pytest.mark.parametrize("preset", ["paper", "tuned"])
+def test_a_context_field_joined_on_the_item_goes_with_each_candidate(tmp_path, preset):
+    log, campaigns = random_items_with_campaigns()
+    spec = {"events": {"files": log}, "tables": [{"files": campaigns, "on": "item"}]}
+    spec["context_fields"] = {"campaign": "categorical"}
+    run = dien_tf.run(dataset=spec, preset=preset, **QUICK, out=tmp_path)
+    assert run.results.test.auc == pytest.approx(0.5, abs=0.03)
+    stored = run.scorer.score(["1"], ["2", "3", "40"])  # 40 is in the table, and not in the log
+    sent = run.scorer.score(["1"], ["2", "3", "new"], candidate_campaign=[2, 3, 0])
+    assert_close(stored, sent, 1e-6)
+    with pytest.raises(dien_tf.DienError, match="give the list candidate_campaign"):
+        run.scorer.score(["1"], ["2", "3"], campaign="2")
+
+
+def test_a_context_column_that_follows_the_item_is_refused_with_sampled_negatives():
+    log, campaigns = random_items_with_campaigns()
+    events = {"files": log.merge(campaigns).assign(device=log["user"] % 3)}
+    fields = {"device": "categorical", "campaign": "categorical"}
+    with pytest.raises(dien_tf.DienError, match=r"campaign follows the item.*candidate_fields"):
+        dien_tf.prepare(dataset={"events": events, "context_fields": fields})
+    rows = every_row(dien_tf.prepare(dataset={"events": events, "candidate_fields": fields}))
+    assert (rows.groupby("item")["field/campaign"].nunique() == 1).all()
+
+
+def test_an_item_field_that_changes_is_required_of_the_request(tmp_path):
+    log = impressions(0.3, 20, 4000)
+    log = log.assign(item=log["item"] % 20, price=log["timestamp"] // 86_400 % 5)
+    fields = {"price": "numeric", "brand": "categorical"}
+    spec = {"events": {"files": log.assign(brand=log["item"] % 3)}, "item_fields": fields}
+    run = dien_tf.run(dataset=spec, epochs=1, out=tmp_path / "run")
+    assert "price: an item's value varies" in dien_tf.describe(dien_tf.prepare(dataset=spec))
+    with pytest.raises(dien_tf.DienError, match=r"history_price must be given.*changes with time"):
+        run.scorer.score(["1"], ["2"])
+    serve = tf.saved_model.load(dien_tf.export(run=run, out=tmp_path / "export")).signatures
+    inputs = set(serve["serving_default"].structured_input_signature[1])
+    assert inputs == {"history_item", "candidate_item", "history_price", "candidate_price", "user"}
+
+
+def test_a_history_holds_non_clicks_and_kinds_without_the_candidates_label(tmp_path):
+    random, count = np.random.default_rng(0), 20_000
+    log = pd.DataFrame({"user": np.arange(count) % 500, "item": random.integers(0, 20, count)})
+    log["timestamp"] = 1_704_067_200 + 100 * log.index
+    log["label"] = random.random(count) < 0.5
+    spec = {"non_clicks_in_history": True, "behaviour_fields": {"behaviour": "categorical"}}
+
+    def auc(rows, name):
+        events = {"files": rows.assign(behaviour=np.where(rows["label"], "buy", "skip"))}
+        run = dien_tf.run(dataset=spec | {"events": events}, **QUICK, out=tmp_path / name)
+        return run.results.test.auc
+
+    assert auc(log, "random") == pytest.approx(0.5, abs=0.04)
+    # A user's outcome now flips one time in ten, so the last step tells the next.
+    flips = pd.Series(random.random(count) < 0.1).groupby(log["user"]).cumsum()
+    assert auc(log.assign(label=(flips + log["user"]) % 2 == 1), "moods") > 0.8
+
+
+def test_a_rows_weight_counts_in_training(tmp_path):
+    log = impressions(0.5, 20, 10_000)
+    log["item"], log["label"] = log.index % 2, np.random.default_rng(1).random(len(log)) < 0.5
+    log["w"] = np.where(log["label"] == log["item"], 9, 1)
+    run = dien_tf.run(dataset=log, columns="weight=w", epochs=1, out=tmp_path)
+    # Unweighted, each item is clicked half of the time.
+    assert run.scorer.score([], ["0", "1"]) == pytest.approx([0.1, 0.9], abs=0.05)
+
+
+def test_a_number_gives_its_value_within_a_bucket_and_a_field_has_its_own_min_count():
+    log = impressions(0.3, 20, 2000)
+    log = log.assign(price=log.index % 50, brand=np.minimum(log.index // 5, 100))
+    fields = {"price": {"kind": "numeric", "buckets": 1}}
+    fields["brand"] = {"kind": "categorical", "min_count": 6}
+    data = dien_tf.prepare(dataset={"events": {"files": log}, "context_fields": fields})
+    assert data.schema.kinds["brand"].values.tolist() == ["100"]
+    batch = next(iter(training_batches(data, batch_size=1000)))
+    assert len(np.unique(batch.rows["context/numbers"])) == 50
+
+
+def test_a_row_scores_the_same_alone_and_beside_any_other(tmp_path):
+    log = impressions(0.3, 20, 2000)
+    log = log.assign(size=np.float64([1, 2.5])[log.index % 2], member=log.index % 3 == 0)
+    fields = dict.fromkeys(["size", "member"], "categorical")
+    spec = {"events": {"files": log}, "context_fields": fields}
+    run = dien_tf.run(dataset=spec, epochs=1, out=tmp_path / "run")
+    (expected,) = run.scorer.score([], ["1"], user=1, size=1, member=True)
+    assert expected not in (*run.scorer.score([], ["1"], user=1, size=1),)
+    assert expected not in (*run.scorer.score([], ["1"], user=1, member=True),)
+    for others in ("", "1,1,,2.5,FALSE\n"):
+        (tmp_path / "rows.csv").write_text(
+            f"user,item,history,size,member\n1,1,,1.0,True\n{others}"
+        )
+        found = dien_tf.predict(run=run, input=tmp_path / "rows.csv").scores[0]
+        assert found == pytest.approx(expected, abs=1e-6)
