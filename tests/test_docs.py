@@ -16,6 +16,7 @@ import pytest
 from tests.support import ROOT
 
 BLOCK = re.compile(r"(?:`([\w.]+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+RELEASED = "0ee5ea8"
 RUNNABLE = ("sh", "python")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -34,9 +35,26 @@ def local_links(page):
     "page", list(filter(has_runnable_block, PAGES)), ids=lambda page: page.name
 )
 def test_the_blocks_run(page, tmp_path):
+    run_blocks(page.read_text(), tmp_path)
+
+
+@pytest.mark.docs
+@pytest.mark.parametrize(
+    "name", ["data", "logs", "models", "results", "serving", "training", "tuned"]
+)
+def test_the_released_manuals_blocks_still_run(name, tmp_path):
+    command = ["git", "show", f"{RELEASED}:docs/{name}.md"]
+    page = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    if page.returncode:
+        pytest.skip(f"this checkout lacks the commit {RELEASED}")
+    assert any(language in RUNNABLE for _, language, _ in BLOCK.findall(page.stdout))
+    run_blocks(page.stdout, tmp_path)
+
+
+def run_blocks(page, tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT)}
-    for name, language, text in BLOCK.findall(page.read_text()):
+    for name, language, text in BLOCK.findall(page):
         if name:
             (tmp_path / name).write_text(text)
         elif language in RUNNABLE:

@@ -152,3 +152,73 @@ def test_a_row_scores_the_same_alone_and_beside_any_other(tmp_path):
         )
         found = dien_tf.predict(run=run, input=tmp_path / "rows.csv").scores[0]
         assert found == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_joined_click_shows_in_no_history_before_it_happens(tmp_path):
+    random, count = np.random.default_rng(0), 12_000
+    session, place = np.divmod(np.arange(count), 6)
+    shown = pd.DataFrame({"user": session, "item": 6 * random.integers(0, 10, count) + place})
+    shown = shown.assign(timestamp=1_704_067_200 + 1000 * session + place, label=0)
+    is_keen = random.random(count // 6)[session] < 0.5
+    clicks = shown[random.random(count) < np.where(is_keen, 0.7, 0.05)]
+    clicks = clicks.assign(timestamp=clicks["timestamp"] + 10, label=1)  # after the session
+    spec = {"events": {"files": pd.concat([shown, clicks])}, "non_clicks_in_history": True}
+    rows = every_row(dien_tf.prepare(dataset=spec, join_clicks=True))
+    assert rows["label"].sum() == len(clicks)
+    assert (rows["history"].map(len) == rows["item"].astype(int) % 6).all()
+
+
+@pytest.mark.parametrize("preset", ["paper", "tuned"])
+@pytest.mark.parametrize("leak", ["a running count", "a device's placements"])
+def test_no_field_gives_a_sampled_negative_away(tmp_path, leak, preset):
+    log, _ = random_items_with_campaigns()
+    log = log.assign(user=log.index % 5000).sort_values("timestamp")
+    if leak == "a running count":
+        log["views"] = log.groupby("item").cumcount()
+        fields = {"item_fields": {"views": "numeric"}}
+    else:
+        log["device"] = np.random.default_rng(1).integers(0, 4, len(log))
+        log["placement"] = 2 * log["device"] + log.index % 2
+        fields = {"context_fields": {"device": "categorical"}}
+        fields["candidate_fields"] = {"placement": "categorical"}
+    spec = {"events": {"files": log}, **fields}
+    run = dien_tf.run(dataset=spec, split="users", preset=preset, **QUICK, out=tmp_path)
+    assert run.results.test.auc == pytest.approx(0.5, abs=0.055)  # 3 standard errors
+
+
+def test_a_users_country_may_have_items_of_its_own():
+    log, _ = random_items_with_campaigns()
+    log = log.assign(country=log["user"] % 4, item=log["item"] // 4 * 4 + log["user"] % 4)
+    spec = {"events": {"files": log}, "user_fields": {"country": "categorical"}}
+    assert dien_tf.prepare(dataset=spec).manifest.sizes["country"] == 5
+
+
+def test_a_behaviour_takes_a_field_that_only_the_events_have():
+    log = impressions(0.3, 20, 2000)
+    log["item"] %= 20
+    spec = {"events": {"files": log.assign(category=log["item"] % 3)}, "behaviours": {"files": log}}
+    data = dien_tf.prepare(dataset=spec)
+    assert data.schema.kinds["category"].feature.stored_by == "item"
+    assert next(iter(training_batches(data))).steps["item/ids"][:, 1].numpy().all()
+
+
+def test_ready_histories_keep_every_positive_and_need_lists_of_behaviour_fields():
+    rows = pd.DataFrame(
+        {"user": np.arange(1000) // 5, "item": np.arange(1000) % 9, "history": "1|2"}
+    )
+    data = dien_tf.prepare(dataset=rows)
+    batches = training_batches(data, preset="tuned", epochs=1)
+    clicks = sum(batch.rows["label"].numpy().sum() for batch in batches)
+    assert clicks == data.manifest.total("train", "positives")
+    spec = {"events": {"files": rows.assign(dwell=3.5)}, "behaviour_fields": {"dwell": "numeric"}}
+    with pytest.raises(dien_tf.DienError, match="a column history_dwell"):
+        dien_tf.prepare(dataset=spec)
+
+
+@pytest.mark.parametrize(
+    ("weight", "message"), [(0, "has the weight 0"), (-1, "from 0, not -1"), (None, "no weight")]
+)
+def test_weights_that_cannot_be_used_are_refused(tmp_path, weight, message):
+    log = impressions(0.3, 20, 1000).assign(w=weight)
+    with pytest.raises(dien_tf.DienError, match=message):
+        dien_tf.run(dataset=log, columns="weight=w", out=tmp_path)

@@ -24,6 +24,7 @@ PLACES = [
     ("user_fields", "user"),
     ("context_fields", "item"),
     ("context_fields", None),
+    ("candidate_fields", "both"),  # the item table fills in for the events
 ]
 IDS = ["7", "7.0", " 007 ", "True", "false", "é", "a b", None]
 PAGE, ROWS, LONGEST = 3, 900, 6
@@ -53,7 +54,12 @@ def random_spec(random, kinds):
     for number, ((section, key), kind) in enumerate(zip(PLACES, kinds, strict=True)):
         options = {"kind": kind, "buckets": 16} if kind == "hashed" else kind
         spec.setdefault(section, {})[f"f{number}"] = options
-        if key:
+        if key == "both":
+            tables["item"][f"f{number}"] = random_values(random, kind, len(tables["item"]))
+            own = pd.Series(random_values(random, kind, ROWS), dtype=object)
+            missing = "NA" if kind in ("categorical", "hashed") else None
+            log[f"f{number}"] = own.where(random.random(ROWS) < 0.5, missing)
+        elif key:
             tables[key][f"f{number}"] = random_values(random, kind, len(tables[key]))
         else:
             values = pd.Series(random_values(random, kind, ROWS))
@@ -69,7 +75,7 @@ def requests(log, run):
         past = log[(log["user"] == user) & (log["timestamp"] < time) & log["label"]]
         inputs = {"history_item": past["item"].tolist(), "candidate_item": page["item"].tolist()}
         inputs |= {f"history_{name}": past[name].tolist() for name in ("f1", "f2")}
-        inputs |= {f"candidate_{name}": page[name].tolist() for name in ("f1", "f4")}
+        inputs |= {f"candidate_{name}": page[name].tolist() for name in ("f1", "f4", "f8")}
         inputs |= {"user": user, "f7": page["f7"].iloc[0]}
         yield inputs, [scores[str(user), str(item)].pop(0) for item in page["item"]]
 
@@ -81,10 +87,12 @@ def only_candidate(inputs, place):
 def for_export(value, kind):
     """As a client in another language would send it."""
     if kind.name == "tags":
-        return "|".join(value)
+        return "|".join(value or [])
     if kind.name == "vector":
         return [np.nan] * 5 if value is None else value
-    return float(value) if kind.name == "numeric" else "" if pd.isna(value) else str(value)
+    if kind.name == "numeric":
+        return np.nan if value is None else float(value)
+    return "" if pd.isna(value) else str(value)
 
 
 def exported_scores(serve, run, inputs):
@@ -103,11 +111,11 @@ def scored(run, inputs):
     return run.scorer.score(inputs["history_item"], inputs["candidate_item"], **others)
 
 
-@settings(max_examples=3, phases=[Phase.generate])
+@settings(max_examples=4, phases=[Phase.generate])
 @given(st.permutations(KINDS), st.sampled_from(["paper", "tuned"]), st.integers(0, 99))
 def test_predictions_predict_the_scorer_and_the_export_agree(order, preset, seed):
     random = np.random.default_rng(seed)
-    spec, log = random_spec(random, [*order, *random.choice(KINDS, 3).tolist()])
+    spec, log = random_spec(random, [*order, *random.choice(KINDS, 4).tolist()])
     with tempfile.TemporaryDirectory() as folder:
         options = {"preset": preset, "epochs": 1, "learning_rate": 0.02, "batch_size": 64}
         run = dien_tf.run(

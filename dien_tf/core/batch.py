@@ -1,9 +1,10 @@
 """What the input pipeline gives a model."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import tensorflow as tf
 
+T = TypeVar("T")
 Tensors = dict[str, tf.Tensor]
 
 
@@ -35,3 +36,12 @@ class Batch(NamedTuple):
 
 def gathered(tensors: Tensors, places: tf.Tensor) -> Tensors:
     return {name: tf.gather(values, places) for name, values in tensors.items()}
+
+
+def renamed(tensors: dict[str, T], group: str, new_name: str) -> dict[str, T]:
+    """One group's tensors, or their specs, under another group's name."""
+    return {
+        new_name + name.removeprefix(group): values
+        for name, values in tensors.items()
+        if name.startswith(f"{group}/")
+    }

@@ -162,13 +162,13 @@ def _history_rules(
     timeline: pd.DataFrame, targets: pd.DataFrame, events: pd.DataFrame
 ) -> dict[str, Any]:
     rules = {
-        ID_ORDER: 'max((t.item > h.item AND step = "end" - 1)::INT)',
-        "the candidate is in the history": "max((t.item = h.item)::INT)",
+        ID_ORDER: 'bool_or(t.item > h.item AND step = "end" - 1)',
+        "the candidate is in the history": "bool_or(t.item = h.item)",
         "co-occurrence with the history among training users": "sum(together)::BIGINT",
     }
     if "field/category" in targets:
         same = f't."field/category" = h."field/category" AND t."field/category" != {UNKNOWN}'
-        rules["the candidate's category is in the history"] = f"max(({same})::INT)"
+        rules["the candidate's category is in the history"] = f"bool_or({same})"
     with connect() as db:
         db.register("timeline", timeline.reset_index(names="step"))
         db.register("targets", targets.reset_index(names="number"))
@@ -188,5 +188,11 @@ def _history_rules(
             FROM steps t JOIN timeline h USING (step)
             LEFT JOIN pairs ON candidate = t."field/item" AND seen = h."field/item"
             GROUP BY number""").df()
-    scores = found.set_index("number").reindex(targets.index).fillna(0)
+    scores = (
+        found.astype(float)
+        .set_index(found["number"])
+        .drop(columns="number")
+        .reindex(targets.index)
+        .fillna(0)
+    )
     return dict(zip(rules, scores.to_numpy(float).T, strict=True))

@@ -22,6 +22,8 @@ def check_both_classes(data: Prepared) -> None:
                 f"the {split} split has {positives} clicks and {rows - positives} non-clicks, "
                 "and needs some of each"
             )
+        if all(shard.weight == 0 for shard in data.manifest.shards_of(split)) and split != "test":
+            raise DienError(f"every row of the {split} split has the weight 0")
 
 
 def size_warnings(data: Prepared) -> list[str]:

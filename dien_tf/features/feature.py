@@ -22,6 +22,8 @@ class Feature:
         options: Those of its kind.
         stored_by: "item" or "user" if the model stores its value for each of those, so that a
             request need not send it.
+        table_key: "item" or "user" if a side table has a value for each of those. It fills in
+            for a value that is missing, in training and in a request.
     """
 
     name: str
@@ -29,10 +31,16 @@ class Feature:
     kind: str = "categorical"
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
     stored_by: Literal["item", "user"] | None = None
+    table_key: Literal["item", "user"] | None = None
 
     @property
     def group(self) -> str:
         return "context" if self.scope in ("candidate", "request") else self.scope
+
+    @property
+    def varies_for_an_item(self) -> bool:
+        """Whether it describes a candidate, and the item alone does not give its value."""
+        return self.scope in ("item", "candidate") and self.name != "item" and not self.stored_by
 
     @property
     def file_name(self) -> str:

@@ -11,6 +11,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from dien_tf.features import ids
+from dien_tf.features.cells import MISSING_WORDS
 from dien_tf.features.feature import Feature
 
 if TYPE_CHECKING:
@@ -97,7 +98,9 @@ class Kind:
 
     def tensor(self, values: Iterable[Any]) -> tf.Tensor:
         """[R, *shape], from stored values or a caller's own. None and NaN are missing."""
-        numbers = [np.nan if pd.isna(value) else float(value) for value in values]
+        numbers = np.array([np.nan if _is_missing(value) else float(value) for value in values])
+        if np.isinf(numbers).any():
+            raise ValueError("it is infinite")
         return tf.constant(numbers, tf.float32)
 
     def clean(self, values: tf.Tensor) -> tf.Tensor:
@@ -158,3 +161,9 @@ class AddNumbers(keras.layers.Layer):
 
     def call(self, embedding: tf.Tensor, numbers: tf.Tensor) -> tf.Tensor:
         return embedding + self.linear(numbers)
+
+
+def _is_missing(value: Any) -> bool:
+    if isinstance(value, str):
+        return value.strip().lower() in ("", *MISSING_WORDS)
+    return bool(pd.isna(value))

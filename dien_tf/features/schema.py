@@ -57,8 +57,8 @@ class Schema:
 
     @functools.cached_property
     def users(self) -> pd.DataFrame | None:
-        """`user` and the raw features that are stored by user, if there are any."""
-        is_needed = any(kind.feature.stored_by == "user" for kind in self.kinds.values())
+        """`user` and the raw features that side tables give for each, if there are any."""
+        is_needed = any(kind.feature.table_key == "user" for kind in self.kinds.values())
         return pd.read_parquet(self.folder / USERS) if is_needed else None
 
     def encode(self, raw: pd.DataFrame, group: str) -> Tensors:
@@ -78,6 +78,11 @@ class Schema:
             for name, (width, dtype) in widths.items()
             if width
         }
+
+
+def fallback_column(name: str) -> str:
+    """In `items`, a side table's value of a feature that requests must send."""
+    return f"{name} in the table"
 
 
 def encode_column(kind: Kind, raw: pd.Series) -> tuple[NDArray[np.int32], NDArray[Any]]:

@@ -4,7 +4,7 @@ import keras
 import tensorflow as tf
 
 from dien_tf import layers
-from dien_tf.core.batch import Batch, Tensors
+from dien_tf.core.batch import Batch, Tensors, renamed
 from dien_tf.core.ranges import Ranges
 from dien_tf.features import Schema
 from dien_tf.models.embedded import Embedded
@@ -32,7 +32,7 @@ class Embedder(keras.layers.Layer):
             "behaviour": ("behaviour", batch.steps, "behaviour"),
         }
         present = {
-            name: (group, _renamed(tensors, prefix, group))
+            name: (group, renamed(tensors, prefix, group))
             for name, (group, tensors, prefix) in wanted.items()
             if f"{prefix}/ids" in tensors
         }
@@ -89,11 +89,3 @@ class Embedder(keras.layers.Layer):
             layer = self.of_features.get(kind.feature.name)
             vectors.append(embedding if layer is None else layer(embedding, values))
         return tf.concat(vectors, axis=1)
-
-
-def _renamed(tensors: Tensors, prefix: str, group: str) -> Tensors:
-    return {
-        group + name.removeprefix(prefix): values
-        for name, values in tensors.items()
-        if name.startswith(f"{prefix}/")
-    }

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from dien_tf import layers
 from dien_tf.config import Recipe
-from dien_tf.core.batch import Batch
+from dien_tf.core.batch import Batch, renamed
 from dien_tf.core.ranges import Ranges
 from dien_tf.errors import DienError
 from dien_tf.features import Schema
@@ -97,8 +97,11 @@ class Model(keras.Model):
         return self.embedder.embed(batch, self.embedding)
 
     def _penalty(self) -> tf.Tensor:
-        """Replicas take turns at a layer that synchronises them, and Keras keeps one list of
-        losses for all. So the list is read before the head, whose Dice is such a layer."""
+        """The sum of the regularizers and added losses.
+
+        Replicas take turns at a layer that synchronises them, and Keras keeps one list of losses
+        for all. So the list is read before the head, whose Dice is such a layer.
+        """
         of_weights = [weight for weight in self.trainable_weights if weight.regularizer]
         if self._calling_thread != threading.get_ident() and len(self.losses) > len(of_weights):
             raise DienError(
@@ -116,7 +119,7 @@ class Model(keras.Model):
         items, vector = self.schema.spec("item"), tf.TensorSpec([None], tf.int32)
         steps = items | self.schema.spec("behaviour")
         if with_negatives:
-            steps |= {name.replace("item/", "negative/"): spec for name, spec in items.items()}
+            steps |= renamed(items, "item", "negative")
         return Batch(steps, items | self.schema.spec("context"), vector, vector, vector)
 
     def _blank_batch(self) -> Batch:

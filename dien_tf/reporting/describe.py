@@ -37,7 +37,9 @@ def rows(manifest: Manifest) -> dict[str, str]:
     # A field whose only embedding row is the unknown one.
     if empty_fields := [name for name, size in manifest.sizes.items() if size == 1]:
         lines["missing"] = f"training has no {' or '.join(empty_fields)} values to learn from"
-    if changing := [f.name for f in manifest.features[1:] if f.scope == "item" and not f.stored_by]:
+    if changing := [
+        f.name for f in manifest.features if f.scope == "item" and f.varies_for_an_item
+    ]:
         lines["changing"] = (
             f"{', '.join(changing)}: an item's value varies, so requests must send it"
         )

@@ -1,6 +1,7 @@
 """A request's raw values to a batch, in stock ops. The scorer, `predict` and the export use it."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from typing import Literal
 
@@ -10,8 +11,10 @@ import tensorflow as tf
 from dien_tf.core.batch import Batch, Tensors, gathered
 from dien_tf.core.ranges import Ranges
 from dien_tf.features import Encoded, Feature, Kind, Schema, Text, ids
-from dien_tf.features.schema import encode_column, side_by_side
+from dien_tf.features.cells import MISSING_WORDS
+from dien_tf.features.schema import encode_column, fallback_column, side_by_side
 
+_MISSING = "(?i)" + "|".join(map(re.escape, MISSING_WORDS))
 Side = Literal["history", "candidate", "request"]
 _SIDES: dict[str, tuple[Side, ...]] = {
     "item": ("history", "candidate"),
@@ -51,11 +54,12 @@ class _Catalogue:
         stored = stored.dropna(subset=key).reset_index(drop=True)
         self.table = ids.lookup_table(stored[key])
         with_blank_row = stored.reindex(range(-1, len(stored)))
-        self.features = {
-            name: Encoded(*map(tf.constant, encode_column(kind, with_blank_row[name])))
-            for name, kind in schema.kinds.items()
-            if name in stored and name != key
-        }
+        self.features = {}
+        for name, kind in schema.kinds.items():
+            column = fallback_column(name) if fallback_column(name) in stored else name
+            if column in stored and name != key:
+                encoded = encode_column(kind, with_blank_row[column])
+                self.features[name] = Encoded(*map(tf.constant, encoded))
 
     def find(self, keys: tf.Tensor) -> dict[str, Encoded]:
         rows = self.table.lookup(keys)
@@ -175,8 +179,11 @@ def _chosen(
     if given is None:
         return stored or kind.encode(tf.repeat(kind.tensor([None]), count, axis=0))
     own = kind.encode(given)
-    # A feature that changes with time is never filled in, because the stored value is stale.
-    if stored is None or not kind.feature.stored_by:
+    # The latest value of a feature that changes with time is stale, so only a table's fills in.
+    if stored is None or not (kind.feature.stored_by or kind.feature.table_key):
         return own
-    is_given = kind.is_given(given)[:, None]
+    is_given = kind.is_given(given)
+    if kind.feature.table_key and kind.dtype == tf.string:
+        is_given &= ~tf.strings.regex_full_match(given, _MISSING)
+    is_given = is_given[:, None]
     return Encoded(*(tf.where(is_given, *pair) for pair in zip(own, stored, strict=True)))

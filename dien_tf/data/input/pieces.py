@@ -6,6 +6,7 @@ many users, however many rows one user has.
 """
 
 import dataclasses
+import logging
 import math
 from typing import ClassVar
 
@@ -26,6 +27,7 @@ from dien_tf.features.kind import UNKNOWN
 _FEWEST_PIECES = 32  # in a batch
 _PREFIXES_IN_A_PIECE = 16
 _NEARBY_TARGETS = 500
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass
@@ -105,11 +107,9 @@ class NewNegatives(Pieces):
         columns: dict[str, list[bool]] = {}
         for group in ("item", "context"):
             for kind in self.schema.group(group):
-                is_of_candidate = [kind.feature.scope != "request"]
-                columns.setdefault(f"{group}/ids", []).extend(is_of_candidate * kind.id_count)
-                columns.setdefault(f"{group}/numbers", []).extend(
-                    is_of_candidate * kind.number_count
-                )
+                for part, count in (("ids", kind.id_count), ("numbers", kind.number_count)):
+                    flags = columns.setdefault(f"{group}/{part}", [])
+                    flags.extend(kind.feature.scope != "request" for _ in range(count))
         return {name: flags for name, flags in columns.items() if any(flags)}
 
 
@@ -178,8 +178,14 @@ def _differs_from_previous(numbers: tf.Tensor) -> tf.Tensor:
 
 def for_training(data: Prepared, recipe: Recipe) -> Pieces:
     manifest = data.manifest
+    # A new negative would take such a value from another moment, which would give it away.
+    varying = [feature.name for feature in manifest.features if feature.varies_for_an_item]
+    can_redraw = recipe.prefixes and manifest.sampled_negatives and not varying
     # A timeline has no candidate features, so with those its steps cannot become candidates.
-    if recipe.prefixes and manifest.last_events_only and not names(manifest.features, "candidate"):
+    can_expand = can_redraw and not names(manifest.features, "candidate")
+    if recipe.prefixes and manifest.sampled_negatives and not can_expand:
+        _log.info("Candidate or changing fields keep training to the stored targets")
+    if can_expand and manifest.last_events_only:
         # A shard holds a random sample of the users, so the first one gives the mean length.
         lengths = records.history_lengths(data, manifest.shards_of("train")[0])
         prefixes = float(np.minimum(lengths, recipe.max_history).mean())
@@ -192,6 +198,6 @@ def for_training(data: Prepared, recipe: Recipe) -> Pieces:
     if not manifest.sampled_negatives:
         return Pieces(max(1, round(rows)), recipe.prefixes)
     in_pairs = 2 * max(1, round(rows / 2))  # a positive stays with its negative
-    if recipe.prefixes:
+    if can_redraw:
         return NewNegatives(in_pairs, share_prefixes=True, schema=data.schema)
-    return Pieces(in_pairs)
+    return Pieces(in_pairs, recipe.prefixes)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from dien_tf.core.batch import Batch, Tensors, gathered
+from dien_tf.core.batch import Batch, Tensors, gathered, renamed
 from dien_tf.core.cluster import Share
 from dien_tf.core.ranges import Ranges
 from dien_tf.data.input import histories
@@ -186,7 +186,7 @@ class Reader:
         steps = batch.steps
         if self.negatives:
             drawn = self._popular.other_than(steps["item/ids"][:, 0], random_bits(of_steps))
-            steps = steps | {name.replace("item/", "negative/"): v for name, v in drawn.items()}
+            steps = steps | renamed(drawn, "item", "negative")
         return batch._replace(
             steps=self._with_unknowns(steps, of_steps, _STEP_STREAMS),
             rows=self._with_unknowns(batch.rows, of_rows, _ROW_STREAMS),

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dien_tf.data.prepare.negatives import Pool
+from dien_tf.data.prepare import negatives
 from dien_tf.data.store import records
 from dien_tf.data.store.manifest import SPLITS, Shard
 from dien_tf.features import Feature, Schema
@@ -35,8 +35,7 @@ class Partitioner:
     features: list[Feature]
     data_seed: int
     predicts_last_event: bool
-    pool_path: Path | None  # None if the log has real non-clicks
-    pool_of_all_events: bool
+    sampling: negatives.Sampling | None  # None if the log has real non-clicks
 
     def __call__(self, events_folder: Path) -> Written:
         events = pd.read_parquet(events_folder)
@@ -48,8 +47,8 @@ class Partitioner:
             timeline = timeline.sort_values(["owner", "history_place"])
         timeline = timeline.reset_index(drop=True)
         targets = self._with_histories(events, timeline)
-        rows = self._with_negatives(targets) if self.pool_path else targets
-        without_negative = len(targets) - len(rows) // 2 if self.pool_path else 0
+        rows = self._with_negatives(targets) if self.sampling else targets
+        without_negative = len(targets) - len(rows) // 2 if self.sampling else 0
         fingerprint = self._fingerprint(timeline, rows)
 
         rows = rows.reset_index(drop=True)
@@ -89,10 +88,11 @@ class Partitioner:
     def _with_negatives(self, targets: pd.DataFrame) -> pd.DataFrame:
         """Each positive followed by its negative, which has the same history and request."""
         keys = _hash(targets[["user", "time", "item"]].assign(seed=self.data_seed))
-        items = self._pool.draw(targets, keys)
-        positives = targets.loc[items.index]
-        negatives = positives.assign(label=0, **dict(items.items()))
-        return pd.concat([positives, negatives]).sort_index(kind="stable")
+        assert self.sampling
+        drawn = self.sampling.draw(targets, keys)
+        positives = targets.loc[drawn.index]
+        sampled = positives.assign(label=0, **dict(drawn.items()))
+        return pd.concat([positives, sampled]).sort_index(kind="stable")
 
     def _fingerprint(self, timeline: pd.DataFrame, rows: pd.DataFrame) -> int:
         first = timeline["owner"].searchsorted(rows["owner"])
@@ -120,12 +120,6 @@ class Partitioner:
     @functools.cached_property
     def _schema(self) -> Schema:
         return Schema.read(self.folder, self.features)
-
-    @functools.cached_property
-    def _pool(self) -> Pool:
-        assert self.pool_path
-        drawn = names(self.features, "item", "candidate")
-        return Pool(self.pool_path, drawn, self.pool_of_all_events)
 
 
 def _in_order(events: pd.DataFrame) -> NDArray[np.uint64]:

@@ -38,11 +38,11 @@ class HeldOut(NamedTuple):
     def split(self) -> str:
         """SQL for an event's split: 0, 1 or 2."""
         starts = ((self.validation, self.validation_group), (self.test, self.test_group))
-        has_begun = (
+        validation, test = (
             f"(time, {USER_GROUP}) >= ({time}, {group})" if group else f"time >= {time}"
             for time, group in starts
         )
-        return " + ".join(f"({condition})::INT" for condition in has_begun)
+        return f"CASE WHEN {test} THEN 2 WHEN {validation} THEN 1 ELSE 0 END"
 
 
 def count_days(db: duckdb.DuckDBPyConnection) -> None:

@@ -16,7 +16,7 @@ from dien_tf.config import Protocol
 from dien_tf.core import stored
 from dien_tf.core.database import connect, one
 from dien_tf.core.sql import quoted
-from dien_tf.data.prepare import fitting, negatives, periods, workers
+from dien_tf.data.prepare import candidates, catalogues, fitting, negatives, periods, workers
 from dien_tf.data.prepare import protocol as protocols
 from dien_tf.data.prepare.partition import Partitioner
 from dien_tf.data.sources import changes, times
@@ -24,7 +24,6 @@ from dien_tf.data.sources.base import Source
 from dien_tf.data.store.manifest import Manifest, Prepared, description_names
 from dien_tf.errors import DienError
 from dien_tf.features import Feature, Schema
-from dien_tf.features.feature import names
 
 MAX_USER_EVENTS = 2_000_000
 _PARTITION_EVENTS = 500_000
@@ -185,28 +184,26 @@ class Pipeline:
             features = [_without_value(feature) for feature in features]
         earlier = self.earlier.schema if self.earlier else None
         features = fitting.continued(features, earlier)
-        if not self.source.has_negatives:
-            fitting.check_not_of_items(db, features)
         fitting.fit(db, folder, features, self.protocol.min_count, earlier)
-        fitting.store_users(db, folder, features, earlier)
-        return fitting.store_items(db, folder, features, earlier)
+        catalogues.store_users(db, folder, features, earlier)
+        return catalogues.store_items(db, folder, features, earlier)
 
     def _partitioner(
         self, db: duckdb.DuckDBPyConnection, features: list[Feature], folder: Path, scratch: Path
     ) -> Partitioner:
-        source, pool_path = self.source, None
-        from_all_events = source.negatives_from_all_events and self.protocol.split == "users"
+        source, sampling = self.source, None
         if not source.has_negatives:
-            pool_path = scratch.resolve() / "pool.arrow"
-            drawn = names(features, "item", "candidate")
-            negatives.write_pool(db, "partitioned", drawn, from_all_events, pool_path)
+            drawn = candidates.drawn_features(db, features)
+            sampling = negatives.Sampling(
+                scratch.resolve(),
+                drawn,
+                changing=[f.name for f in features if f.name in drawn and f.varies_for_an_item],
+                from_all_events=source.negatives_from_all_events and self.protocol.split == "users",
+            )
+            sampling.write(db, "partitioned")
+        predicts_last_event = protocols.predicts_last_event(source, self.protocol)
         return Partitioner(
-            folder.resolve(),
-            features,
-            self.protocol.data_seed,
-            protocols.predicts_last_event(source, self.protocol),
-            pool_path,
-            from_all_events,
+            folder.resolve(), features, self.protocol.data_seed, predicts_last_event, sampling
         )
 
     def _shares_users(self, db: duckdb.DuckDBPyConnection) -> bool:
@@ -216,7 +213,7 @@ class Pipeline:
         if self.earlier:
             return "user" in self.earlier.manifest.sizes
         share = db.sql(f"""
-            SELECT avg(is_trained::INT) FROM (
+            SELECT count_if(is_trained) / count(*) FROM (
                 SELECT bool_or(split = {protocols.TRAIN}) AS is_trained FROM partitioned
                 WHERE target GROUP BY "user" HAVING bool_or(split = {protocols.TEST}))""")
         return bool((share.fetchall()[0][0] or 0) > 0.5)

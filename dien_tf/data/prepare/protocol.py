@@ -79,7 +79,7 @@ def assign(
     elif protocol.split == "given":
         columns["split"] = "coalesce(given_split, 0)::INT"
         if not one(db, f"SELECT true FROM events WHERE given_split = {VALIDATION}"):
-            columns["split"] = f"greatest({columns['split']}, ({_IS_VALIDATION_USER})::INT)"
+            columns["split"] = f"greatest({columns['split']}, if({_IS_VALIDATION_USER}, 1, 0))"
         columns["period"] = "0"
     else:
         is_test = "is_test" if "is_test" in given else "user_hash % 100 < 10"

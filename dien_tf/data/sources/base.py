@@ -22,7 +22,7 @@ class Source(abc.ABC):
     default_split = "time"
     time_zone = "UTC"
     has_times = True  # if not, `time` is only an order
-    has_negatives = False  # if not, they are sampled
+    has_negatives = False  # real or sampled by the files' makers; if not, we sample them
     has_own_split = False  # in the column `given_split`
     has_histories = False  # each target brings its own
     history_steps = 0  # the events that were made from those

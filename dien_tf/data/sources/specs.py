@@ -118,6 +118,7 @@ class Spec(Strict):
             ("candidate", self.candidate_fields),
             ("behaviour", self.behaviour_fields),
         ]
+        # The log adds WAS_CLICKED itself. It is here only so that no field takes its name.
         features = {WAS_CLICKED.name: WAS_CLICKED} if self.non_clicks_in_history else {}
         for scope, fields in tables:
             for name, given in fields.items():

@@ -86,7 +86,9 @@ class Manifest:
 
     @property
     def last_events_only(self) -> bool:
-        return self.protocol["split"] == "users" and self.sampled_negatives
+        """Whether each history has one positive, its user's last event."""
+        is_by_users = self.protocol["split"] == "users"
+        return is_by_users and self.sampled_negatives and not self.ready_histories
 
     def shards_of(self, split: str) -> list[Shard]:
         return [shard for shard in self.shards if shard.split == split]
@@ -97,7 +99,7 @@ class Manifest:
 
 def description_names(features: list[Feature]) -> list[str]:
     """The files that, with the manifest, say what the shards' ids mean."""
-    users = [USERS] if any(feature.stored_by == "user" for feature in features) else []
+    users = [USERS] if any(feature.table_key == "user" for feature in features) else []
     return [ITEMS, *users, *(feature.file_name for feature in features)]
 
 

@@ -123,12 +123,14 @@ def parse(serialized: tf.Tensor, names: list[str]) -> dict[str, tf.Tensor]:
 
 
 class Rows(NamedTuple):
-    """A shard's content. Both frames have `item` (raw), `time` and `field/NAME`, a first id."""
+    """A shard's content. Both frames have `item` (raw), `time`, `field/NAME` (a first id) and
+    `owner`, the user's place in the shard.
 
-    timeline: pd.DataFrame  # with `owner`, its user's place in the shard
-    targets: (
-        pd.DataFrame
-    )  # with `user`, `owner`, `label`, and the history's `start` and `end` in `timeline`
+    `targets` also has `user`, `label`, and the history's `start` and `end` in `timeline`.
+    """
+
+    timeline: pd.DataFrame
+    targets: pd.DataFrame
 
 
 def read_rows(data: Prepared, shard: Shard, raw: bool = True) -> Rows:

@@ -58,6 +58,8 @@ class Tags(Categorical):
         return super().tensor(map(self._joined, values))
 
     def _joined(self, value: Any) -> Any:
+        if isinstance(value, str) and value.startswith(("['", '["')):
+            raise TypeError(f"give a list or joined text, not the printed list {value!r:.40}")
         if not isinstance(value, list | tuple | set | np.ndarray):
             return value
         return (self.feature.options["separator"] or "|").join(map(ids.as_text, value))
@@ -78,7 +80,8 @@ class Tags(Categorical):
 
 def _split(feature: Feature, texts: tf.Tensor) -> tf.RaggedTensor:
     separator = feature.options["separator"]
-    marked = tf.strings.regex_replace(texts, re.escape(separator or "") or "[|,;]", _BETWEEN)
+    pattern = re.escape(separator) if separator else "[|,;]"
+    marked = tf.strings.regex_replace(texts, pattern, _BETWEEN)
     tags = tf.strings.split(marked, _BETWEEN)
     tags = tags.with_flat_values(ids.cleaned(tags.flat_values))
     return tf.ragged.boolean_mask(tags, tf.not_equal(tags, ""))[:, : feature.options["most"]]

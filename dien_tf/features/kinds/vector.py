@@ -46,6 +46,7 @@ class Vector(Kind):
         parts = cells.entries(spaced, "|")
         numbers = f"[{cells.number('part', feature.name)} FOR part IN {parts}]"
         message = literal(f"a {feature.name} vector has some of its numbers missing: ")
+        # SQL has no variables, so a list of one entry gives the parsed numbers a name.
         return f"""[CASE WHEN list_count(numbers) = 0 THEN NULL
             WHEN list_count(numbers) = len(numbers) THEN array_to_string(numbers, ',')
             ELSE error({message} || left({text}, 40)) END FOR numbers IN [{numbers}]][1]"""
@@ -92,7 +93,7 @@ def _matrix(feature: Feature, values: Iterable[Any], size: int) -> NDArray[np.fl
     """A missing vector is a row of NaN."""
     rows = []
     for value in values:
-        is_missing = np.ndim(value) == 0 and (pd.isna(value) or value == "")
+        is_missing = (pd.isna(value) or value == "") if np.ndim(value) == 0 else len(value) == 0
         rows.append(np.full(size, np.nan, np.float32) if is_missing else _numbers(value))
         if rows[-1].shape != (size,):
             raise DienError(

@@ -30,6 +30,7 @@ from dien_tf.features import Feature
 from dien_tf.features.feature import CATEGORY, names
 
 _OPTIONAL_ROLES = ("category", "history", "history_category", "sequence_length", "split", "weight")
+_LACKS_WEIGHT = "dropped IS NULL AND target AND row_weight IS NULL"
 # These do not count towards max_dropped.
 _EXPECTED_DROPS = {delimited.EMPTY_ROW, rows.OUTSIDE, strays.EARLY, strays.LATE}
 _EXPECTED_DROPS |= set(strays.PLACEHOLDERS.values())
@@ -103,11 +104,14 @@ class EventLog(Source):
             own_split.check_apart(db)
         if spec.behaviours:
             self._check_behaviours_match(db, spec.behaviours)
+            self._describe_behaviours(db, layout)
         if layout.histories:
             self._expand_histories(db, layout)
         elif self.has_negatives and spec.join_clicks is not False:
             always = spec.join_clicks is True
             self.joined_clicks = click_rows.join(db, list(layout.values), always)
+        if layout.has_weights and one(db, f"SELECT true FROM raw WHERE {_LACKS_WEIGHT}"):
+            raise DienError(f"{self.name}: a row to predict has no weight")
         self._create_events(db, layout)
         return dict(read.other_lines + collections.Counter(dropped))
 
@@ -128,7 +132,7 @@ class EventLog(Source):
             for path in self._find(spec.behaviours.files).paths:
                 file = TableFile(db, path, spec.behaviours, field_names)
                 read.add_behaviours(file)
-                self._in_behaviour_log |= set(names(self.features, "behaviour")) & set(file.used)
+                self._in_behaviour_log |= set(file.used)
                 self._note(file, "behaviours", "unused there")
         return read
 
@@ -222,7 +226,21 @@ class EventLog(Source):
                 queries = f"{kept} AND target", f"{kept} AND in_history"
                 matching.share_found(db, *queries, key, "the behaviour log", table)
 
+    def _describe_behaviours(self, db: duckdb.DuckDBPyConnection, layout: rows.Layout) -> None:
+        """An item field that only the events have gets, in a behaviour, its item's value there."""
+        for name in names(self.features, "item")[1:]:
+            if name in layout.required and name not in self._in_behaviour_log:
+                db.execute(f"""
+                    UPDATE raw SET {quoted(name)} = known.value
+                    FROM (SELECT item, min({quoted(name)}) AS value FROM raw GROUP BY item) known
+                    WHERE raw.item = known.item AND in_history""")
+
     def _expand_histories(self, db: duckdb.DuckDBPyConnection, layout: rows.Layout) -> None:
+        if unlisted := [n for n in names(self.features, "behaviour") if n not in layout.histories]:
+            raise DienError(
+                f"{self.name}: the rows bring their own histories, so the behaviour field "
+                f"{unlisted[0]} needs a list too, in a column history_{unlisted[0]}"
+            )
         others = [name for name in names(self.features, "item") if name not in layout.histories]
         self.history_steps, self.history_padding = ready_histories.expand(
             db, layout.histories, others, self.spec.events, self.name
@@ -253,8 +271,11 @@ class EventLog(Source):
         if self.spec.non_clicks_in_history:
             self._check_has_non_clicks(layout)
             self.features += (specs.WAS_CLICKED,)
-            columns.append(f"label::VARCHAR AS {specs.WAS_CLICKED.name}")
-            in_history = "in_history"
+            # A joined impression enters as what it was then, a non-click, and its click later.
+            # Leaving it out until the click would tell the rows between that one is coming.
+            columns.append(f"if({in_history}, '1', '0') AS {specs.WAS_CLICKED.name}")
+            columns.append("NOT in_history AS is_copy")
+            in_history = "true"
         if layout.has_weights:
             columns.append("row_weight")
         if self.has_own_split:

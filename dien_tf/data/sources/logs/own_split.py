@@ -47,7 +47,7 @@ def check_apart(db: duckdb.DuckDBPyConnection) -> None:
     """Refuses held-out rows of `raw` that are training rows too."""
     share = one(
         db,
-        f"""SELECT avg((first = {TRAIN})::INT) FROM (
+        f"""SELECT count_if(first = {TRAIN}) / count(*) FROM (
                 SELECT min(given_split) AS first FROM raw WHERE dropped IS NULL AND target
                 GROUP BY "user", item, time, label HAVING max(given_split) = {TEST})""",
     )

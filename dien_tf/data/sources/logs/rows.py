@@ -80,8 +80,8 @@ class Rows:
         if layout.has_weights:
             weight = cells.number(file.text("weight"), "weight")
             message = "a row's weight must be a number from 0, not "
-            columns["row_weight"] = f"""if({weight} >= 0 OR {file.is_blank}, {weight},
-                error({literal(message)} || coalesce({file.text("weight")}, 'empty')))"""
+            refusal = f"error({literal(message)} || {file.text('weight')})"
+            columns["row_weight"] = f"if({weight} < 0, {refusal}, {weight})"
         for name in layout.histories:
             role = "history" if name == "item" else f"history_{name}"
             columns[f"history_{name}"] = file.list_of(role, layout.values[name])

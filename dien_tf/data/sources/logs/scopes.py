@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection, Iterable, Mapping
+from typing import Literal
 
 from dien_tf.features import Feature
 
@@ -24,10 +25,11 @@ def settled(
         if feature.scope == "request" and any(key.scope != "request" for key in joined_on):
             # Each candidate has its own value, so it cannot be shared by a request's rows.
             feature = dataclasses.replace(feature, scope="candidate")
-        owners = {key.name if key.name in ("item", "user") else key.stored_by for key in joined_on}
-        if name not in own_columns and feature.scope == "candidate" and owners == {"item"}:
-            feature = dataclasses.replace(feature, stored_by="item")
-        if name not in own_columns and feature.scope == "request" and owners == {"user"}:
-            feature = dataclasses.replace(feature, stored_by="user")
+        owners = {key.name if key.name in ("item", "user") else key.table_key for key in joined_on}
+        owner: Literal["item", "user"] = "user" if feature.scope == "request" else "item"
+        if owners == {owner} and feature.scope != "behaviour":
+            feature = dataclasses.replace(feature, table_key=owner)
+            if name not in own_columns:
+                feature = dataclasses.replace(feature, stored_by=owner)
         found[name] = feature
     return tuple(found.values())
