@@ -22,3 +22,9 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int, step: int) -> None:
         super().__init__(f"stopped and saved at step {step}; run the same command to resume")
         self.signal_number = signal_number
+
+
+def listed(names: list[str], most: int = 20) -> str:
+    """Names for a message, which must stay short however many they are."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

@@ -50,7 +50,7 @@ def prepared_folders(cache):
 
 
 @pytest.mark.parametrize("name", ["log.csv", "log.parquet"])
-@pytest.mark.parametrize("moment", ["load", "_layout"])
+@pytest.mark.parametrize("moment", ["load", "_note"])
 def test_a_log_that_changes_while_it_is_read(tmp_path, monkeypatch, change, moment, name):
     path = write_log(tmp_path / name)
     just_before(monkeypatch, event_log.EventLog, moment, lambda: change(path))

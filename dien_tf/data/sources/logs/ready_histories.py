@@ -6,9 +6,11 @@ import duckdb
 
 from dien_tf.core.database import one
 from dien_tf.core.sql import literal, quoted
+from dien_tf.data.sources.logs.layout import Layout
 from dien_tf.data.sources.specs import Table
 from dien_tf.data.sources.tables import values
 from dien_tf.errors import DienError
+from dien_tf.features.feature import names
 
 COLUMNS = ("history_place", "since", "cutoff", "is_copy")  # that it adds for `events`
 _STRIDE = 2**24  # more steps than a row can hold
@@ -20,14 +22,18 @@ class Expanded(NamedTuple):
     padding: str | None  # the id that was left out of the histories
 
 
-def expand(
-    db: duckdb.DuckDBPyConnection, listed: list[str], others: list[str], table: Table, name: str
-) -> Expanded:
+def expand(db: duckdb.DuckDBPyConnection, layout: Layout, table: Table, name: str) -> Expanded:
     """Gives `raw` a row for each step of each user's distinct histories, laid end to end.
 
-    `listed` are the fields that have a list of their own, and `others` those that take the
-    value which the item has as a candidate.
+    An item feature that has no list of its own takes the value which the item has as a candidate.
     """
+    listed = layout.histories
+    others = [each for each in names(layout.features, "item") if each not in listed]
+    if unlisted := [each for each in names(layout.features, "behaviour") if each not in listed]:
+        raise DienError(
+            f"{name}: the rows bring their own histories, so the behaviour field "
+            f"{unlisted[0]} needs a list too, in a column history_{unlisted[0]}"
+        )
     _check(db, listed, table, name)
     padding = next((id_ for id_ in _PADDINGS if _is_only_in_histories(db, id_)), None)
 

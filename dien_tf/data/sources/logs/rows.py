@@ -1,7 +1,6 @@
 """Copies a log's files into the table `raw`, and marks each row that cannot be used."""
 
 import collections
-import dataclasses
 
 import duckdb
 
@@ -9,6 +8,7 @@ from dien_tf.core.database import one
 from dien_tf.core.sql import literal, quoted
 from dien_tf.data.sources import specs, times
 from dien_tf.data.sources.logs import own_split, pages, timestamps
+from dien_tf.data.sources.logs.layout import Layout
 from dien_tf.data.sources.tables import values
 from dien_tf.data.sources.tables.delimited import EMPTY_ROW
 from dien_tf.data.sources.tables.table_file import TableFile
@@ -20,20 +20,6 @@ BAD_TIME = "an unreadable timestamp"
 BAD_LABEL = "an empty or unreadable label"
 BAD_SPLIT = "a split that is not train, validation or test"
 _FOREVER = 2**47
-
-
-@dataclasses.dataclass
-class Layout:
-    """What the first file of events has, and so what every other must have."""
-
-    values: dict[str, Feature]  # the user, the fields and the keys to join on
-    required: list[str]  # those of them that the events' own rows hold
-    histories: list[str]  # the fields that each row brings a history of, `item` first
-    has_labels: bool
-    has_times: bool
-    has_requests: bool
-    has_split_column: bool
-    has_weights: bool
 
 
 class Rows:
@@ -58,7 +44,7 @@ class Rows:
     def add_events(self, file: TableFile, split: int | None) -> None:
         """`split` is given for a file that holds one split of the user's own."""
         layout, spec = self.layout, self.spec
-        source, columns = self._common_columns(file, layout.required)
+        source, columns = self._common_columns(file, layout.own)
         if layout.has_labels:
             text = "page_label" if pages.has_labels(file) else file.text("label")
             columns["label_number"] = values.label(text, file.table)
