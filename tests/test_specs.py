@@ -9,7 +9,7 @@ import tensorflow as tf
 import dien_tf
 from dien_tf.config import Config
 from dien_tf.workflows import claims
-from tests.support import assert_close, examples
+from tests.support import assert_close, examples, impressions
 
 DAY = 86_400
 SPEC = """
@@ -176,3 +176,17 @@ def test_a_dict_of_frames_is_the_same_as_the_files(folder):
         table["files"] = pd.read_csv(folder / table["files"])
     expected = dien_tf.prepare(dataset=folder / "shop.toml").manifest.fingerprint
     assert dien_tf.prepare(dataset=spec).manifest.fingerprint == expected
+
+
+def test_a_field_may_have_a_name_that_a_query_also_uses():
+    names = ["slot", "day", "value", "rows", "n", "same", "pairs", "later", "first", "entry", "id"]
+    names += ["ours", "theirs", "known", "weight", "earlier", "click", "place", "steps", "text"]
+    log = impressions(0.3, 20, 2000)
+    log = log.assign(**dict.fromkeys(names, log["user"] % 3 + 2))
+    for table in ("item_fields", "context_fields", "candidate_fields"):
+        for events in (log, log.drop(columns="label")):
+            columns = {} if "label" in events else {"label": ""}
+            spec = {"events": {"files": events, "columns": columns}}
+            spec[table] = dict.fromkeys(names, "categorical")
+            sizes = dien_tf.prepare(dataset=spec).manifest.sizes
+            assert {sizes[name] for name in names} == {4}

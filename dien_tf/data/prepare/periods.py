@@ -49,8 +49,8 @@ def count_days(db: duckdb.DuckDBPyConnection) -> None:
     """Creates the table `days`: the start of the day of each slot that has targets."""
     db.execute(f"""
         CREATE TABLE days AS
-        SELECT slot, targets, epoch_ms(date_trunc('day', to_timestamp(slot * 900))) AS day
-        FROM (SELECT {SLOT} AS slot, count(*) AS targets FROM events WHERE target GROUP BY slot)""")
+        SELECT slot AS _slot, targets, epoch_ms(date_trunc('day', to_timestamp(slot * 900))) AS _day
+        FROM (SELECT {SLOT} AS slot, count(*) AS targets FROM events WHERE target GROUP BY 1)""")
 
 
 def find(db: duckdb.DuckDBPyConnection, protocol: Protocol, seen_until: int | None) -> HeldOut:
@@ -105,8 +105,8 @@ def _after(
         )
     old_targets, new_days = db.sql(f"""
         SELECT count(*) FILTER (time < {seen_until}),
-               list(DISTINCT day ORDER BY day) FILTER (time >= {seen_until})
-        FROM events JOIN days ON {SLOT} = slot WHERE target""").fetchall()[0]
+               list(DISTINCT _day ORDER BY _day) FILTER (time >= {seen_until})
+        FROM events JOIN days ON {SLOT} = _slot WHERE target""").fetchall()[0]
     if not new_days:
         raise DienError(
             f"the init_from run trained up to {times.shown(db, seen_until)}, and no target is later"
@@ -141,7 +141,8 @@ def _last_days(db: duckdb.DuckDBPyConnection, protocol: Protocol, before: int, s
     """The start of the last days before a time, leaving `spare` days for the earlier splits."""
     daily = db.sql(f"""
         SELECT * FROM (
-            SELECT day, sum(targets) / sum(sum(targets)) OVER () AS share FROM days GROUP BY day)
+            SELECT _day AS day, sum(targets) / sum(sum(targets)) OVER () AS share
+            FROM days GROUP BY 1)
         WHERE day < {before} ORDER BY day DESC""").fetchnumpy()
     available = len(daily["day"]) - spare
     if available < (protocol.held_out_days or 1):

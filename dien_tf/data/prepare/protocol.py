@@ -72,9 +72,9 @@ def assign(
     rows = "events"
     target = "target"
     if held_out:
-        rows = f"events LEFT JOIN days ON {periods.SLOT} = slot"
+        rows = f"events LEFT JOIN days ON {periods.SLOT} = _slot"
         columns["split"] = held_out.split
-        columns["period"] = "coalesce(day, 0)"
+        columns["period"] = "coalesce(_day, 0)"
         target += f" AND time >= {held_out.first_target} AND time < {held_out.end}"
     elif protocol.split == "given":
         columns["split"] = "coalesce(given_split, 0)::INT"

@@ -19,7 +19,7 @@ ROLES = ("user", "item", "timestamp", "label", "behaviour", "request")
 # The pipeline's own columns lie beside the fields.
 _RESERVED = {*ROLES[2:], "time", "target", "file_order", "in_history", "since", "cutoff", "is_test"}
 _RESERVED |= {"true_probability", "user_hash", "event_hash", "tie", "split", "period", "part"}
-_RESERVED |= {"owner", "start", "end", "step", "seed", "slot", "day", "targets", "events", "rowid"}
+_RESERVED |= {"owner", "start", "end", "step", "seed", "targets", "events", "rowid"}
 _RESERVED |= {"behaviours", "trust", "last_order", "dropped", "history", "candidates", "score"}
 _RESERVED |= {"label_number", "given_split", "is_blank", "is_copy", "behaviour_kind", "row_weight"}
 WAS_CLICKED = Feature("was_clicked", "behaviour", options={"min_count": 1})

@@ -51,7 +51,7 @@ def drop_stray_times(db: duckdb.DuckDBPyConnection, has_start: bool, has_end: bo
     """A few rows from a wrong clock would otherwise become the held-out days."""
     found = db.sql(f"""
         SELECT floor(time / {_DAY_MS})::BIGINT AS day, count(*) AS rows FROM raw
-        WHERE dropped IS NULL GROUP BY day ORDER BY day""").fetchnumpy()
+        WHERE dropped IS NULL GROUP BY 1 ORDER BY 1""").fetchnumpy()
     days, before = found["day"], found["rows"].cumsum()[:-1]
     total = int(found["rows"].sum())
     few = min(max(_STRAY_ROWS, _STRAY_SHARE * total), total / 20)
