@@ -136,7 +136,7 @@ def rows_with_scores(run, data=SMALL_DATA):
     """The run's test rows that a user and an item identify, with their stored scores."""
     rows = examples(dien_tf.prepare(**data), "test"), run.predictions
     once = (part.drop_duplicates(["user", "item"], keep=False) for part in rows)
-    return pd.merge(*once, on=["user", "item", "label"])
+    return pd.merge(*once, on=["user", "item", "label", "time"])
 
 
 def random_batch(lengths=(3, 0, 7, 1, 4), seed=0):

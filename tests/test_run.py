@@ -19,7 +19,7 @@ def test_results_describe_the_predictions(small_run):
         json.loads((small_run.folder / "results.json").read_text()),
         small_run.predictions,
     )
-    assert list(rows) == ["user", "item", "label", "score"]
+    assert list(rows) == ["user", "item", "label", "score", "time"]
     assert {
         name: results["test"][name] for name in ("auc", "gauc", "log_loss", "rows")
     } == pytest.approx(

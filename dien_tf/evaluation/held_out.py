@@ -10,6 +10,8 @@ from dien_tf import metrics
 from dien_tf.data.store import records
 from dien_tf.data.store.manifest import Prepared
 from dien_tf.errors import DienError
+from dien_tf.evaluation import ranking
+from dien_tf.evaluation.results import Ranking
 
 _TRUSTED_ROWS = 1000
 
@@ -38,11 +40,19 @@ def size_warnings(data: Prepared) -> list[str]:
 
 
 def scored_rows(data: Prepared, split: str, scores: NDArray[np.float32]) -> Iterator[pd.DataFrame]:
-    """Yields `user`, `item`, `label` and `score`. All of a user's rows come together."""
+    """Yields `user`, `item`, `label` and `score`, then `time` and `request` if the log has them.
+
+    All of a user's rows come together.
+    """
+    columns = ["user", "item", "label", "score"]
+    if data.manifest.has_times:
+        columns.append("time")
+    if data.manifest.has_requests:
+        columns.append("request")
     first = 0
     for shard in data.manifest.shards_of(split):
-        rows = records.read_rows(data, shard).targets[["user", "item", "label"]]
-        yield rows.assign(score=scores[first : first + shard.rows])
+        rows = records.read_rows(data, shard).targets
+        yield rows.assign(score=scores[first : first + shard.rows])[columns]
         first += shard.rows
 
 
@@ -57,3 +67,9 @@ def summarize(
         axis=0,
     )
     return metrics.summary(labels, scores) | {"gauc": float(total / rows) if rows else 0.0}
+
+
+def ranking_metrics(data: Prepared, split: str, scores: NDArray[np.float32]) -> Ranking | None:
+    if not data.manifest.has_times and not data.manifest.has_requests:
+        return None
+    return ranking.of_requests(scored_rows(data, split, scores))

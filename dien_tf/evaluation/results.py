@@ -23,6 +23,18 @@ class Metrics:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class Ranking:
+    """Means over the test requests that have both a click and a non-click."""
+
+    requests: int
+    mean_rows: float
+    auc: float
+    ndcg_at_5: float
+    ndcg_at_10: float
+    mrr: float
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Validation:
     """The validation check whose weights were kept."""
 
@@ -68,7 +80,10 @@ class Results:
     """A finished run's metrics, with the data, options and code that gave them."""
 
     test: Metrics
+    ranking: Ranking | None = None  # None if no request has both classes
     validation: Validation
+    # The validation AUC that is lost when each feature is shuffled.
+    importance: dict[str, float] = dataclasses.field(default_factory=dict)
     metrics_before_refit: bool
     audit: Audit | None  # None if it failed, and then a warning says why
     warnings: list[str]

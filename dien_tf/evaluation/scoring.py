@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dien_tf.core.batch import Batch
-from dien_tf.core.cluster import Cluster
+from dien_tf.core.cluster import Cluster, Share
 from dien_tf.data.input import schedule
 from dien_tf.data.input.reader import Reader
 from dien_tf.data.store.manifest import Prepared
@@ -49,10 +49,17 @@ class SplitScorer:
     def _read(self, split: str) -> Iterator[Batch]:
         """One pass. Starting an iterator takes as long as scoring 100,000 rows, so it is kept."""
         if split not in self._batches:
-            longest = self.model.recipe.max_history
-            rows = min(max(_BATCH_STEPS // longest, _FEWEST_ROWS), _MOST_ROWS)
-            plan = schedule.for_scoring(self.data.manifest, split, rows)
-            share = self.cluster.share._replace(replicas=1)
-            batches = Reader(self.data, plan, longest, share).batches()
-            self._batches[split] = iter(batches.repeat()), plan.steps
+            reader = self._reader(split, self.cluster.share._replace(replicas=1))
+            self._batches[split] = iter(reader.batches().repeat()), reader.schedule.steps
         return itertools.islice(*self._batches[split])
+
+    def every_batch(self, split: str) -> Iterator[Batch]:
+        """A new pass over the whole split, not only this worker's share."""
+        return iter(self._reader(split, Share()).batches())
+
+    def _reader(self, split: str, share: Share) -> Reader:
+        longest = self.model.recipe.max_history
+        rows = min(max(_BATCH_STEPS // longest, _FEWEST_ROWS), _MOST_ROWS)
+        return Reader(
+            self.data, schedule.for_scoring(self.data.manifest, split, rows), longest, share
+        )

@@ -50,6 +50,10 @@ class Board:
         """The test's metrics, and the options for the HParams dashboard."""
         test = results.test
         scalars = {"test/auc": test.auc, "test/gauc": test.gauc, "test/log_loss": test.log_loss}
+        if results.ranking:
+            names = ("auc", "ndcg_at_5", "ndcg_at_10", "mrr")
+            scalars |= {f"test_by_request/{n}": getattr(results.ranking, n) for n in names}
+        scalars |= {f"importance/{name}": lost for name, lost in results.importance.items()}
         self.scalars(scalars, results.steps)
         numbers_and_text = {
             name: value if isinstance(value, int | float) else str(value)

@@ -7,6 +7,7 @@ from pathlib import Path
 from dien_tf.evaluation.results import Audit, Results
 from dien_tf.reporting import published
 
+_FEATURES_SHOWN = 5
 _TIES = {"file": "ties in file order", "shuffle": "ties shuffled"}
 
 
@@ -18,11 +19,14 @@ def run_summary(results: Results, folder: Path) -> str:
         "training": f"{results.train_rows_per_second:,.0f} rows/s, kernel {results.kernel}",
         "validation": f"AUC {results.validation.auc:.4f} at the chosen step, "
         f"{results.validation.step:,} of {results.steps:,}",
-        "test": f"AUC {test.auc:.4f}, GAUC {test.gauc:.4f}, "
-        f"log loss {test.log_loss:.4f}, on {test.rows:,} rows",
+        **_test_lines(results),
         "calibration": calibration_line(dataclasses.asdict(test)),
         **audit_lines(results.audit),
     }
+    if results.importance:
+        leading = list(results.importance.items())[:_FEATURES_SHOWN]
+        shown = ", ".join(f"{name} {lost:.4f}" for name, lost in leading)
+        lines["what mattered"] = f"{shown}: validation AUC lost when each is shuffled"
     if data.best_auc:
         lines["best possible"] = f"AUC {data.best_auc:.4f}, from the simulator's probabilities"
     if figure := published.FIGURES.get((published.dataset_of(results), config["model"])):
@@ -35,6 +39,20 @@ def run_summary(results: Results, folder: Path) -> str:
         )
     lines["saved in"] = str(folder)
     return "\n".join([aligned(lines), *(f"Warning: {text}." for text in results.warnings)])
+
+
+def _test_lines(results: Results) -> dict[str, str]:
+    test, ranking = results.test, results.ranking
+    rest = f"log loss {test.log_loss:.4f}, on {test.rows:,} rows"
+    if ranking is None or results.config["split"] != "time":
+        return {"test": f"AUC {test.auc:.4f}, GAUC {test.gauc:.4f}, {rest}"}
+    # A user's rows are at different times, so a growing history alone can move GAUC.
+    return {
+        "test": f"AUC {test.auc:.4f}, {rest}",
+        "by request": f"AUC {ranking.auc:.4f}, NDCG@5 {ranking.ndcg_at_5:.4f}, "
+        f"NDCG@10 {ranking.ndcg_at_10:.4f}, MRR {ranking.mrr:.4f}, on {ranking.requests:,} "
+        f"requests of {ranking.mean_rows:.1f} rows",
+    }
 
 
 def data_line(results: Results) -> str:

@@ -24,7 +24,7 @@ from dien_tf.data.prepare.cache import prepare
 from dien_tf.data.store import records, remote
 from dien_tf.data.store.manifest import Prepared
 from dien_tf.errors import DienError, InvalidOption
-from dien_tf.evaluation import audit, calibration, held_out
+from dien_tf.evaluation import audit, calibration, held_out, importance
 from dien_tf.evaluation.results import Audit, DataFacts, Metrics, Results, Validation
 from dien_tf.models.calibration import Calibration
 from dien_tf.ops.choice import choose_kernel
@@ -127,6 +127,13 @@ class _Experiment:
         scores = model.calibration.probabilities(logits)
         test = self._test_metrics(labels, logits, scores)
         results = self._results(position, test, self._audit(scores))
+        with self._optional("the ranking metrics"):
+            ranking = held_out.ranking_metrics(data, "test", scores)
+            results = dataclasses.replace(results, ranking=ranking)
+        with self._optional("the features' importance"):
+            results = dataclasses.replace(
+                results, importance=importance.by_shuffling(trainer.scorer)
+            )
 
         if refit_data:
             model, data = self._refit(model, refit_data), refit_data

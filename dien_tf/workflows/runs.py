@@ -70,7 +70,7 @@ class Run:
 
     @functools.cached_property
     def predictions(self) -> pd.DataFrame:
-        """`user`, `item`, `label` and `score` for each test row."""
+        """`user`, `item`, `label` and `score` for each test row, and any `time` and `request`."""
         return score_files.read(self._file(PREDICTIONS))
 
     @functools.cached_property

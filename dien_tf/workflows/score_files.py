@@ -36,9 +36,9 @@ def _escaped(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def read(path: Path) -> pd.DataFrame:
-    """`label` and `score` are numbers, and every other column is text, exactly as it was given."""
+    """`label`, `score` and `time` are numbers. Other columns are text, exactly as it was given."""
     frame = pd.read_csv(path, dtype=str, keep_default_na=False)
     for name in frame:
         frame[name] = frame[name].mask(frame[name].str.match("'" + _FORMULA), frame[name].str[1:])
-    numbers = {"label": "int64", "score": "float32"}
+    numbers = {"label": "int64", "score": "float32", "time": "int64"}
     return frame.astype({name: kind for name, kind in numbers.items() if name in frame})

@@ -54,6 +54,8 @@ class Partitioner:
         rows = rows.reset_index(drop=True)
         timeline_columns = self._stored(timeline, names(self.features, "item", "behaviour"))
         row_columns = self._stored(rows, names(self.features, "item", "candidate", "request"))
+        if "request" in rows:
+            row_columns["request"] = _as_bytes(rows["request"])
         if "row_weight" in rows:
             row_columns["weight"] = rows["row_weight"].to_numpy(np.float32)
 
@@ -108,9 +110,7 @@ class Partitioner:
 
     def _stored(self, frame: pd.DataFrame, features: list[str]) -> records.Columns:
         """The columns that a record holds of these events."""
-        places, distinct = pd.factorize(frame["item"], use_na_sentinel=False)
-        raw_items = np.array(pa.array(distinct.fillna(""), pa.string()).cast(pa.binary()))
-        columns = {"time": frame["time"].to_numpy(), "raw_item": raw_items[places]}
+        columns = {"time": frame["time"].to_numpy(), "raw_item": _as_bytes(frame["item"])}
         for name in features:
             columns[f"field/{name}"], numbers = encode_column(self._schema.kinds[name], frame[name])
             if numbers.shape[1]:
@@ -120,6 +120,11 @@ class Partitioner:
     @functools.cached_property
     def _schema(self) -> Schema:
         return Schema.read(self.folder, self.features)
+
+
+def _as_bytes(ids: pd.Series) -> NDArray[np.object_]:
+    places, distinct = pd.factorize(ids, use_na_sentinel=False)
+    return np.array(pa.array(distinct.fillna(""), pa.string()).cast(pa.binary()))[places]
 
 
 def _in_order(events: pd.DataFrame) -> NDArray[np.uint64]:

@@ -110,6 +110,7 @@ class Pipeline:
             "events": events - self.source.history_steps,
             "dropped": dropped,
             "joined_clicks": self.source.joined_clicks,
+            "has_requests": "request" in db.table("events").columns,
             "ready_histories": self.source.has_histories,
             "history_padding": self.source.history_padding,
             "understood": {**self.source.understood, **self._days(db)},

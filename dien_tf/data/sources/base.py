@@ -68,6 +68,7 @@ class Source(abc.ABC):
         is_copy           whether the event repeats one that another history holds
         is_test           the source's own test users
         given_split       the source's own split of rows: 0, 1 or 2
+        request           the id of the page that a target was shown on
         row_weight        of a target in the loss
         true_probability  from a simulator
 

@@ -54,6 +54,7 @@ class Manifest:
     without_negative: int  # targets left out because their pool had no other item
     best_auc: float | None  # of a simulator's true probabilities on the test rows
     joined_clicks: int = 0  # click rows that were joined to their impressions
+    has_requests: bool = False  # each target has the id of its request
     ready_histories: bool = False  # the rows came with their histories
     history_padding: str | None = None  # an id that those were padded with
     understood: dict[str, str] = dataclasses.field(default_factory=dict)  # how the input was read

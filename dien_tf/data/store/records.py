@@ -102,7 +102,7 @@ def layout(schema: Schema, part: str, groups: tuple[str, ...]) -> dict[str, dict
 
 
 def _dtype(name: str) -> tf.DType:
-    if name in ("user/id", "timeline/raw_item", "target/raw_item"):
+    if name in ("user/id", "timeline/raw_item", "target/raw_item", "target/request"):
         return tf.string
     return tf.float32 if name == "target/weight" or "/numbers/" in name else tf.int64
 
@@ -147,6 +147,8 @@ def read_rows(data: Prepared, shard: Shard, raw: bool = True) -> Rows:
         "history": ["start", "length", "targets"],
         "target": [*shared, *items, "label", *context],
     }
+    if raw and data.manifest.has_requests:
+        groups["target"].append("request")
     with reading(data):
         parsed = parse(
             _serialized(data, shard),
