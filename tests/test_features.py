@@ -91,7 +91,7 @@ def test_an_item_field_that_changes_is_required_of_the_request(tmp_path):
     fields = {"price": "numeric", "brand": "categorical"}
     spec = {"events": {"files": log.assign(brand=log["item"] % 3)}, "item_fields": fields}
     run = dien_tf.run(dataset=spec, epochs=1, out=tmp_path / "run")
-    assert "price: an item's value varies" in dien_tf.describe(dien_tf.prepare(dataset=spec))
+    assert "price: an item's value varies" in str(run)
     with pytest.raises(dien_tf.DienError, match=r"history_price must be given.*changes with time"):
         run.scorer.score(["1"], ["2"])
     serve = tf.saved_model.load(dien_tf.export(run=run, out=tmp_path / "export")).signatures
@@ -222,3 +222,21 @@ def test_weights_that_cannot_be_used_are_refused(tmp_path, weight, message):
     log = impressions(0.3, 20, 1000).assign(w=weight)
     with pytest.raises(dien_tf.DienError, match=message):
         dien_tf.run(dataset=log, columns="weight=w", out=tmp_path)
+
+
+def test_a_request_may_be_written_in_the_ways_that_callers_try(tmp_path):
+    log = impressions(0.3, 20, 2000)
+    log = log.assign(position=log.index % 3, liked=log.index % 2)
+    spec = {"events": {"files": log}, "candidate_fields": {"position": "categorical"}}
+    spec["behaviour_fields"] = {"liked": "categorical"}
+    run = dien_tf.run(dataset=spec, epochs=1, out=tmp_path)
+    as_numbers, as_booleans, unknown = (
+        run.scorer.score(["1", "2"], ["3"], user=4, history_liked=liked, candidate_position=[2])[0]
+        for liked in ([1, 0], [True, False], [None, None])
+    )
+    assert as_numbers == as_booleans != unknown
+    assert len(run.scorer.score([], ["3"], candidate_position=[2])) == 1
+    row = {"user": [4], "item": 3, "history": "1|2", "history_liked": "1|0"}
+    for name in ("position", "candidate_position"):
+        found = dien_tf.predict(run=run, input=pd.DataFrame(row | {name: 2})).scores
+        assert found == pytest.approx([as_numbers], abs=1e-6)

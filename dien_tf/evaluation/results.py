@@ -71,6 +71,7 @@ class DataFacts:
     has_times: bool
     ready_histories: bool = False
     understood: dict[str, str] = dataclasses.field(default_factory=dict)
+    changing_fields: list[str] = dataclasses.field(default_factory=list)
     sampled_negatives: bool
     best_auc: float | None
 

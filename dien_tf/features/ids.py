@@ -18,6 +18,8 @@ from dien_tf.errors import DienError
 
 _WHOLE_NUMBER = r"^(-?\d+)\.0*$"
 _BOOLEANS = ("True", "TRUE", "False", "FALSE")
+# A field with no other values than these is a flag, which callers write in either way.
+_OTHER_FLAG_SPELLING = {"0": "false", "1": "true", "false": "0", "true": "1"}
 _OUTER_SPACES = r"^\p{Zs}+|\p{Zs}+$"
 # 1.23457E+18 from a spreadsheet, or a float with more digits than it can hold.
 _ROUNDED = r"-?\d(\.\d+[eE]\+?|[eE]\+)\d+|-?\d{16,}\.0"
@@ -77,7 +79,10 @@ def lookup_table(values: pd.Series) -> tf.lookup.StaticHashTable:
         unusual = texts[texts.str.contains(f"[^ -~]|{_WHOLE_NUMBER.replace('(', '(?:')}")]
         unusual = pd.concat([unusual, texts[texts.isin(_BOOLEANS)]])
         spellings = pd.Series(respelled(unusual), unusual.index, "str")
-        keys = pd.concat([texts, spellings, spellings.str.normalize("NFD")]).drop_duplicates()
+        aliases = [spellings, spellings.str.normalize("NFD")]
+        if texts.isin(["", *_OTHER_FLAG_SPELLING]).all():
+            aliases.append(texts.replace(_OTHER_FLAG_SPELLING))
+        keys = pd.concat([texts, *aliases]).drop_duplicates()
         pairs = tf.lookup.KeyValueTensorInitializer(
             tf.constant(keys.to_numpy(object), tf.string), keys.index.to_numpy(np.int32)
         )

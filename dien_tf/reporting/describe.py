@@ -2,6 +2,7 @@
 
 from dien_tf.data.store import records
 from dien_tf.data.store.manifest import SPLITS, Manifest, Prepared
+from dien_tf.reporting.summary import changing_line
 
 
 def describe(data: Prepared) -> dict[str, str]:
@@ -10,7 +11,7 @@ def describe(data: Prepared) -> dict[str, str]:
         "data": f"{manifest.name}: {manifest.users:,} users, {manifest.items:,} items, "
         f"{manifest.events:,} events",
         "fields": ", ".join(
-            f"{each.name} ({each.scope}, {each.kind}, {manifest.sizes[each.name]:,} rows)"
+            f"{each.name} ({each.scope}, {each.kind}, {manifest.sizes[each.name]:,} embeddings)"
             for each in manifest.features
         ),
     }
@@ -37,12 +38,8 @@ def rows(manifest: Manifest) -> dict[str, str]:
     # A field whose only embedding row is the unknown one.
     if empty_fields := [name for name, size in manifest.sizes.items() if size == 1]:
         lines["missing"] = f"training has no {' or '.join(empty_fields)} values to learn from"
-    if changing := [
-        f.name for f in manifest.features if f.scope == "item" and f.varies_for_an_item
-    ]:
-        lines["changing"] = (
-            f"{', '.join(changing)}: an item's value varies, so requests must send it"
-        )
+    if manifest.changing_fields:
+        lines["changing"] = changing_line(manifest.changing_fields)
     if manifest.without_negative:
         lines["left out"] = f"{manifest.without_negative:,} targets with no other item to sample"
     for split in SPLITS:

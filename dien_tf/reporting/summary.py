@@ -8,6 +8,7 @@ from dien_tf.evaluation.results import Audit, Results
 from dien_tf.reporting import published
 
 _FEATURES_SHOWN = 5
+_LEAST_REQUESTS = 100  # fewer are rows that merely happen to share a time
 _TIES = {"file": "ties in file order", "shuffle": "ties shuffled"}
 
 
@@ -33,6 +34,8 @@ def run_summary(results: Results, folder: Path) -> str:
         lines["the paper"] = f"AUC {figure}; {published.comparability(results)}"
     if data.sampled_negatives:
         lines["calibration"] += "; not click rates, because the negatives are sampled"
+    if data.changing_fields:
+        lines["changing"] = changing_line(data.changing_fields)
     if results.metrics_before_refit:
         lines["refit"] = (
             "the saved model went on through the held-out rows; these metrics are from before"
@@ -44,7 +47,7 @@ def run_summary(results: Results, folder: Path) -> str:
 def _test_lines(results: Results) -> dict[str, str]:
     test, ranking = results.test, results.ranking
     rest = f"log loss {test.log_loss:.4f}, on {test.rows:,} rows"
-    if ranking is None or results.config["split"] != "time":
+    if ranking is None or ranking.requests < _LEAST_REQUESTS or results.config["split"] != "time":
         return {"test": f"AUC {test.auc:.4f}, GAUC {test.gauc:.4f}, {rest}"}
     # A user's rows are at different times, so a growing history alone can move GAUC.
     return {
@@ -71,6 +74,10 @@ def _split_in_words(results: Results) -> str:
     if not data.has_times:
         return f"split by {split}"
     return f"split by {split}, {_TIES[results.config['ties']]}"
+
+
+def changing_line(fields: list[str]) -> str:
+    return f"{', '.join(fields)}: an item's value varies, so requests must send it"
 
 
 def calibration_line(metrics: Mapping[str, float]) -> str:

@@ -106,10 +106,12 @@ class Encoder:
         flat = {}
         for name, values in given.items():
             kind, shape = self.inputs[name].kind, shapes[self.inputs[name].side]
-            tf.debugging.assert_equal(
+            fits = tf.debugging.assert_equal(
                 tf.shape(values)[: len(shape)], shape, f"the shape of the input {name}"
             )
-            flat[name] = tf.reshape(values, [-1, *kind.shape])
+            # The check must come first, or a later op would fail without naming the input.
+            with tf.control_dependencies([fits] if fits is not None else []):
+                flat[name] = tf.reshape(values, [-1, *kind.shape])
         owners = tf.range(requests * count) // tf.maximum(count, 1)
         return self.ragged(flat, tf.fill([requests], steps), owners)
 

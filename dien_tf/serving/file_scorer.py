@@ -19,7 +19,7 @@ from dien_tf.errors import DienError
 from dien_tf.features import Feature, Kind, ids
 from dien_tf.features.kind import UNKNOWN
 from dien_tf.models import Model
-from dien_tf.serving.encoder import Encoder
+from dien_tf.serving.encoder import Encoder, Input
 
 _BATCH_ROWS = 8192
 
@@ -107,12 +107,12 @@ class FileScorer:
         columns = {}
         for name, each in self.encoder.inputs.items():
             feature = each.kind.feature
-            column = name if each.side == "history" else feature.name
-            if name == "history_item":
-                column = "history"
+            column = _column_for(each, file)
             if file.has(column):
                 is_list = each.side == "history"
-                columns[name] = file.list_of(column, feature) if is_list else file.value(feature)
+                columns[name] = (
+                    file.list_of(column, feature) if is_list else file.value(feature, column)
+                )
             elif not each.is_stored and feature.name in self.model.schema.kinds:
                 raise file.missing(column)
             elif feature.stored_by == "user" and not file.has("user"):
@@ -150,6 +150,14 @@ class FileScorer:
         batch = self.encoder.ragged(given, lengths, owners=tf.range(tf.size(lengths)))
         items = tf.concat([part["item/ids"][:, 0] for part in (batch.steps, batch.rows)], axis=0)
         return self.model(batch), tf.equal(items, UNKNOWN)
+
+
+def _column_for(wanted: Input, file: TableFile) -> str:
+    feature = wanted.kind.feature
+    if feature.name == "item":
+        return "history" if wanted.side == "history" else "item"
+    # A candidate's feature may have its name in the log, or its name in a request.
+    return wanted.name if wanted.side == "history" or file.has(wanted.name) else feature.name
 
 
 def _tensor(kind: Kind, column: pa.Array) -> tf.Tensor:

@@ -68,7 +68,9 @@ class Scorer:
 
     def _check_required(self, given: dict[str, tf.Tensor]) -> None:
         for name, each in self.encoder.inputs.items():
-            if name not in given and not each.is_stored and each.side != "request":
+            if name in given or each.is_stored or each.side == "request":
+                continue
+            if given[f"{each.side}_item"].shape[1]:  # an empty list needs no values
                 raise InvalidOption(
                     f"{name} must be given, as a list with None for any value that is unknown: "
                     + _WHY_REQUIRED[each.kind.feature.scope]
@@ -94,9 +96,14 @@ class Scorer:
 def _one_request(wanted: Input, value: Any, lengths: dict[str, int]) -> tf.Tensor:
     if wanted.side != "request":
         is_list = hasattr(value, "__len__") and not isinstance(value, str | bytes)
-        if not is_list or len(value) != lengths[wanted.side]:
+        if not is_list:
             raise InvalidOption(
                 f"{wanted.name} must be a list with an entry for each item, not {value!r:.60}"
+            )
+        if len(value) != lengths[wanted.side]:
+            raise InvalidOption(
+                f"{wanted.name} must be a list with an entry for each item: it has {len(value)}, "
+                f"and {wanted.side}_item has {lengths[wanted.side]}"
             )
     try:
         if wanted.side == "request":

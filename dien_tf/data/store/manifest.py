@@ -80,6 +80,11 @@ class Manifest:
         return description_names(self.features)
 
     @property
+    def changing_fields(self) -> list[str]:
+        """The item features that change with time."""
+        return [f.name for f in self.features if f.scope == "item" and f.varies_for_an_item]
+
+    @property
     def mean_weight(self) -> float | None:
         """Of the training rows, if they have weights."""
         weights = [shard.weight for shard in self.shards_of("train") if shard.weight is not None]

@@ -145,9 +145,9 @@ class TableFile:
         place = None if self._joined(ours) else self.find(ours)
         return "VARCHAR" if place is None else self._types[place]
 
-    def value(self, feature: Feature) -> str:
-        """A feature's value, or an id. It is null if there is no such column."""
-        ours, kind = feature.name, kind_named(feature.kind)
+    def value(self, feature: Feature, column: str | None = None) -> str:
+        """A feature's value, by default from the column of its name. With no column it is null."""
+        ours, kind = column or feature.name, kind_named(feature.kind)
         text = self.text(ours) if self.has(ours) else "NULL::VARCHAR"
         if issubclass(kind, Text) and self.type_of(ours) == "FLOAT":
             message = f"the {ours} ids have lost digits as 32-bit floats; export them as text"
@@ -198,11 +198,14 @@ class TableFile:
         return self._delimited.other_lines(rows_read) if self._delimited else {}
 
     def missing(self, ours: str) -> DienError:
-        return DienError(
+        message = (
             f"{self.path} has no {self.table.columns.get(ours) or ours} column among "
-            f"{str(self.names)[:300]}; name it with {self.table.column_advice(ours, 'NAME')}, "
-            f"or if the file has no header, give {self.table.advice('header', ['NAME', 'NAME'])}"
+            f"{str(self.names)[:300]}; name it with {self.table.column_advice(ours, 'NAME')}"
         )
+        if self.is_delimited:
+            header = self.table.advice("header", ["NAME", "NAME"])
+            message += f", or if the file has no header, give {header}"
+        return DienError(message)
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
