@@ -242,7 +242,7 @@ def run(
     match_features: bool | None = False,
     max_history: int | None = 100,
     gate_bias: float | None = 0.0,
-    auxiliary_mean: Literal["histories", "steps"] | None = "histories",
+    auxiliary_mean: Literal["histories", "steps", "row_pairs"] | None = "histories",
     auxiliary_histories: Literal["all", "clicked"] | None = "all",
     auxiliary_weight: float | None = 1.0,
     booster_units: int | None = 0,
@@ -331,7 +331,7 @@ def run(
         max_history: Most recent behaviours kept.
         gate_bias: Initial bias of the update and reset gates.
         auxiliary_mean: What the auxiliary loss is a mean over.
-        auxiliary_histories: Which histories pay the auxiliary loss: all, or those of a click.
+        auxiliary_histories: Which pay the auxiliary loss: all, or one step for each click.
         auxiliary_weight: Weight of the auxiliary loss.
         booster_units: Rocket Launching: also train a network this wide, as a guide.
         hint_weight: Weight of the squared gap from the booster's logits.
@@ -408,7 +408,7 @@ def table(
     match_features: bool | None = False,
     max_history: int | None = 100,
     gate_bias: float | None = 0.0,
-    auxiliary_mean: Literal["histories", "steps"] | None = "histories",
+    auxiliary_mean: Literal["histories", "steps", "row_pairs"] | None = "histories",
     auxiliary_histories: Literal["all", "clicked"] | None = "all",
     auxiliary_weight: float | None = 1.0,
     booster_units: int | None = 0,
@@ -492,7 +492,7 @@ def table(
         max_history: Most recent behaviours kept.
         gate_bias: Initial bias of the update and reset gates.
         auxiliary_mean: What the auxiliary loss is a mean over.
-        auxiliary_histories: Which histories pay the auxiliary loss: all, or those of a click.
+        auxiliary_histories: Which pay the auxiliary loss: all, or one step for each click.
         auxiliary_weight: Weight of the auxiliary loss.
         booster_units: Rocket Launching: also train a network this wide, as a guide.
         hint_weight: Weight of the squared gap from the booster's logits.

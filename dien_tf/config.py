@@ -127,11 +127,11 @@ class Recipe(Network):
     max_history: int = option(100, "Most recent behaviours kept.", low=1, high=2**31 - 1)
     gate_bias: float = option(0.0, "Initial bias of the update and reset gates.")
     auxiliary_mean: str = option(
-        "histories", "What the auxiliary loss is a mean over.", ("histories", "steps")
+        "histories", "What the auxiliary loss is a mean over.", ("histories", "steps", "row_pairs")
     )
     auxiliary_histories: str = option(
         "all",
-        "Which histories pay the auxiliary loss: all, or those of a click.",
+        "Which pay the auxiliary loss: all, or one step for each click.",
         ("all", "clicked"),
     )
     auxiliary_weight: float = option(1.0, "Weight of the auxiliary loss.", low=0)
@@ -180,7 +180,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "embedding_width": 64,
         "units": 64,
         "auxiliary_score": "softmax",
-        "auxiliary_mean": "steps",
+        "auxiliary_mean": "row_pairs",
         "auxiliary_histories": "clicked",
         "match_features": True,
         "lateness": True,

@@ -153,12 +153,14 @@ def test_the_next_behaviour_is_never_its_own_negative():
     assert_close(found, against_the_other)
 
 
-def test_only_a_clicks_history_pays_the_auxiliary_loss():
-    batch = random_batch()
-    batch.rows["label"] = tf.constant([0.0, 0, 1, 0, 0, 1, 0, 0, 0, 0])
-    every, clicked = (
-        small_model(auxiliary_histories=which).forward(batch)[1].auxiliary_losses
-        for which in ("all", "clicked")
+def test_each_click_pays_the_auxiliary_loss_for_one_step():
+    batch = random_batch(lengths=(3, 0, 7, 1, 4))
+    batch.rows["label"] = tf.constant([0.0, 0, 1, 0, 0, 1, 0, 0, 1, 1])
+    model = small_model(auxiliary_histories="clicked")
+    embedded, summary = model.embed(batch), model.forward(batch)[1]
+    # The third history's last two steps, and the fifth's last three.
+    paid = layers.Ranges(tf.constant([8, 12]), tf.constant([2, 3]))
+    third, fifth = model.auxiliary(
+        summary.interests, embedded.items, embedded.negatives, ranges=paid
     )
-    assert every[0] > 0 and every[2] > 0
-    assert_close(clicked, every * [0, 0, 1, 0, 0])
+    assert_close(summary.auxiliary_losses, np.float32([0, 0, third, 0, fifth]))

@@ -44,12 +44,21 @@ class AttentiveModel(Model):
         return Summary(features, auxiliary_losses=losses, attention=attention, interests=interests)
 
     def _auxiliary_ranges(self, batch: Embedded) -> Ranges:
-        """Where clicks are rare, hundreds of non-clicks repeat one history. Paying for each would
-        teach the GRU the user's next click by heart, and that click is a training label."""
+        """The steps that pay the auxiliary loss.
+
+        With "clicked", each click pays for one step at the end of its history, so a behaviour is
+        paid for about once in an epoch. Otherwise each later row pays for it again, and the GRU
+        learns long timelines by heart, with the clicks that are training's labels.
+        """
         histories, labels = batch.histories, batch.source.rows.get("label")
         if self.recipe.auxiliary_histories == "all" or labels is None:
             return histories
         owners = tf.searchsorted(histories.starts, batch.ranges.starts, side="right") - 1
-        clicked_lengths = tf.where(labels > 0, batch.ranges.lengths + 1, 0)
-        longest = tf.math.unsorted_segment_max(clicked_lengths, owners, histories.count)
-        return Ranges(histories.starts, tf.clip_by_value(longest, 0, histories.lengths))
+        is_counted = (labels > 0) & (batch.ranges.lengths > 0)
+        clicks = tf.math.unsorted_segment_sum(tf.where(is_counted, 1, 0), owners, histories.count)
+        # A click may itself be the next step of a history that it shares.
+        reaches = tf.where(is_counted, batch.ranges.lengths + 1, 0)
+        longest = tf.math.unsorted_segment_max(reaches, owners, histories.count)
+        ends = tf.clip_by_value(longest, 0, histories.lengths)
+        lengths = tf.minimum(clicks + 1, ends)
+        return Ranges(histories.starts + ends - lengths, lengths)

@@ -57,9 +57,11 @@ class Task:
         """This replica's share of the rows, and what the auxiliary loss is a mean over."""
         if self.model.recipe.auxiliary_mean == "histories":
             terms = tf.size(batch.history_lengths)
+        elif self.model.recipe.auxiliary_mean == "row_pairs":
+            terms = tf.size(batch.lengths) / 2
         else:
             terms = tf.reduce_sum(tf.maximum(batch.history_lengths - 1, 0))
-        own = tf.cast(tf.stack([tf.size(batch.lengths), terms]), tf.float32)
+        own = tf.stack([tf.cast(count, tf.float32) for count in (tf.size(batch.lengths), terms)])
         all_rows, all_terms = tf.unstack(tf.maximum(replicas.total(own), 1))
         return own[0] / all_rows, all_terms
 
