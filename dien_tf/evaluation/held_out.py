@@ -70,6 +70,8 @@ def summarize(
 
 
 def ranking_metrics(data: Prepared, split: str, scores: NDArray[np.float32]) -> Ranking | None:
-    if not data.manifest.has_times and not data.manifest.has_requests:
+    manifest = data.manifest
+    # With one positive for each user, a request is a user, and GAUC says the same.
+    if manifest.last_events_only or not (manifest.has_times or manifest.has_requests):
         return None
     return ranking.of_requests(scored_rows(data, split, scores))

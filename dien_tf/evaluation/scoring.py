@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
+import tensorflow as tf
 from numpy.typing import NDArray
 
 from dien_tf.core.batch import Batch
@@ -23,6 +24,7 @@ class SplitScorer:
         self.model, self.data, self.cluster = model, data, cluster
         self.logits = model.scoring_function()
         self._batches: dict[str, tuple[Iterator[Batch], int]] = {}
+        self._datasets: dict[tuple[str, Share], tuple[tf.data.Dataset, int]] = {}
 
     def score(self, split: str) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
         """Labels and uncalibrated logits, in the order of the shards' rows."""
@@ -49,17 +51,20 @@ class SplitScorer:
     def _read(self, split: str) -> Iterator[Batch]:
         """One pass. Starting an iterator takes as long as scoring 100,000 rows, so it is kept."""
         if split not in self._batches:
-            reader = self._reader(split, self.cluster.share._replace(replicas=1))
-            self._batches[split] = iter(reader.batches().repeat()), reader.schedule.steps
+            batches, steps = self._dataset(split, self.cluster.share._replace(replicas=1))
+            self._batches[split] = iter(batches.repeat()), steps
         return itertools.islice(*self._batches[split])
 
     def every_batch(self, split: str) -> Iterator[Batch]:
         """A new pass over the whole split, not only this worker's share."""
-        return iter(self._reader(split, Share()).batches())
+        return iter(self._dataset(split, Share())[0])
 
-    def _reader(self, split: str, share: Share) -> Reader:
-        longest = self.model.recipe.max_history
-        rows = min(max(_BATCH_STEPS // longest, _FEWEST_ROWS), _MOST_ROWS)
-        return Reader(
-            self.data, schedule.for_scoring(self.data.manifest, split, rows), longest, share
-        )
+    def _dataset(self, split: str, share: Share) -> tuple[tf.data.Dataset, int]:
+        """A split's batches and their number. Building its graph is slow, so that is kept too."""
+        if (split, share) not in self._datasets:
+            longest = self.model.recipe.max_history
+            rows = min(max(_BATCH_STEPS // longest, _FEWEST_ROWS), _MOST_ROWS)
+            plan = schedule.for_scoring(self.data.manifest, split, rows)
+            batches = Reader(self.data, plan, longest, share).batches()
+            self._datasets[split, share] = batches, plan.steps
+        return self._datasets[split, share]

@@ -141,7 +141,9 @@ class Text(Kind):
         return ids.in_sql(text, feature.name)
 
     def tensor(self, values: Iterable[Any]) -> tf.Tensor:
-        return tf.constant(list(map(ids.as_text, values)), tf.string)
+        # Nearly every id is plain text already, and a call for each would be most of the time.
+        texts = [v if type(v) is str and v.isascii() else ids.as_text(v) for v in values]
+        return tf.constant(texts, tf.string)
 
     def clean(self, values: tf.Tensor) -> tf.Tensor:
         return ids.cleaned(values)

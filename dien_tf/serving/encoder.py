@@ -111,18 +111,21 @@ class Encoder:
             )
             # The check must come first, or a later op would fail without naming the input.
             with tf.control_dependencies([fits] if fits is not None else []):
-                flat[name] = tf.reshape(values, [-1, *kind.shape])
+                flat[name] = kind.clean(tf.reshape(values, [-1, *kind.shape]))
         owners = tf.range(requests * count) // tf.maximum(count, 1)
         return self.ragged(flat, tf.fill([requests], steps), owners)
 
     def ragged(
         self, given: Mapping[str, tf.Tensor], lengths: tf.Tensor, owners: tf.Tensor
     ) -> Batch:
-        """From histories of `lengths` laid end to end. Candidate i is of request `owners[i]`."""
+        """From clean values, with the histories of `lengths` laid end to end.
+
+        Candidate i is of request `owners[i]`.
+        """
         sides: dict[Side, Tensors] = {"history": {}, "candidate": {}, "request": {}}
         for name, values in given.items():
             kind, side = self.inputs[name].kind, self.inputs[name].side
-            sides[side][kind.feature.name] = kind.clean(values)
+            sides[side][kind.feature.name] = values
         places, kept = self._latest_steps(sides["history"], lengths)
         history = gathered(sides["history"], places)
 

@@ -163,4 +163,5 @@ def _column_for(wanted: Input, file: TableFile) -> str:
 def _tensor(kind: Kind, column: pa.Array) -> tf.Tensor:
     # Values repeat, and only the distinct ones need to become Python objects.
     coded = column.dictionary_encode(null_encoding="encode")
-    return tf.gather(kind.tensor(coded.dictionary.to_pylist()), coded.indices.to_numpy())
+    distinct = kind.tensor(coded.dictionary.to_numpy(zero_copy_only=False).tolist())
+    return tf.gather(distinct, coded.indices.to_numpy())  # reading the file has cleaned them
