@@ -4,10 +4,10 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from dien_tf.features.fields import UNKNOWN
 
 import dien_tf
 from dien_tf import metrics
+from dien_tf.features.kind import UNKNOWN
 from tests.support import examples, shared, write_lines
 
 
