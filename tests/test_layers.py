@@ -164,8 +164,7 @@ def model_of_every_layer(kernel):
     interests = layers.GRU(np.int64(6), return_sequences=True, kernel=kernel)(steps)
     attention = layers.Attention(kernel=kernel)(interests, candidates)
     state = layers.AUGRU(5, kernel=kernel)(interests, attention)
-    products = layers.Match(kernel=kernel)([state], candidates)
-    logits = layers.MLP(np.array([4]), "dice", kernel=kernel)(keras.ops.concatenate(products, 1))
+    logits = layers.MLP(np.array([4]), "dice", kernel=kernel)(state)
     auxiliary = layers.AuxiliaryLoss(kernel=kernel)(interests, steps, -steps)
     return keras.Model([history, candidate], logits + auxiliary)
 
