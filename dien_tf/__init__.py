@@ -6,7 +6,7 @@ Importing the package is quick: TensorFlow loads when something first needs it.
 import importlib
 from types import ModuleType
 
-from dien_tf.api import describe, explain, export, load, predict, prepare, run, table
+from dien_tf.api import describe, evaluate, explain, export, load, predict, prepare, run, table
 from dien_tf.errors import DienError
 from dien_tf.version import __version__
 
@@ -14,6 +14,7 @@ __all__ = [
     "DienError",
     "__version__",
     "describe",
+    "evaluate",
     "explain",
     "export",
     "load",

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from dien_tf.config import (
     Config,
+    EvaluateOptions,
     Execution,
     ExplainOptions,
     ExportOptions,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from dien_tf.data.store.manifest import Prepared
     from dien_tf.reporting.explanation import Explanation
     from dien_tf.reporting.tables import Table
+    from dien_tf.workflows.evaluate import Evaluation
     from dien_tf.workflows.predict import Predictions
     from dien_tf.workflows.runs import Run
 
@@ -47,28 +49,28 @@ def run(**options: Any) -> Run:
     `dataset` may also be a pandas DataFrame, or a spec as a dict whose files may be DataFrames.
     An unfinished `out` is resumed, and a finished one is returned as it is.
 
-    The defaults shown are those of the preset `paper`. Another `preset`, or a `protocol`, changes
-    some of them. None stands for an option's default.
+    The defaults shown are those of the preset `paper`. Another preset changes some of them, and
+    your own logs get `tuned`. None stands for an option's default.
     """
-    config = _config(options)
+    options = _checked(options)
     with using_tensorflow():
-        from dien_tf.workflows import experiment
+        from dien_tf.workflows import defaults, experiment
 
-        is_preset_chosen = options.get("preset") or options.get("protocol")
-        if config.retraining.init_from and not is_preset_chosen:
-            earlier = load(config.retraining.init_from)
-            config = _config(options | {"preset": earlier.results.config["preset"]})
-        return experiment.run(config)
+        return experiment.run(defaults.resolved(options))
 
 
 @shows_options(PREPARE_OPTIONS)
 def prepare(**options: Any) -> Prepared:
     """Turns raw files into TFRecord shards, unless the cache already has them."""
-    config = _config(options)
+    options = _checked(options)
     with using_tensorflow():
         from dien_tf.data.prepare import cache
+        from dien_tf.data.prepare.purpose import Purpose
+        from dien_tf.workflows import defaults
 
-        return cache.prepare(config.source, config.protocol)
+        config = defaults.resolved(options)
+        purpose = Purpose(with_counters=config.recipe.needs_counted_data)
+        return cache.prepare(config.source, config.protocol, purpose)
 
 
 def describe(data: Prepared) -> str:
@@ -84,11 +86,11 @@ def table(**options: Any) -> Table[Run]:
     """Runs each of `models` with `seeds` seeds, and writes the paper's tables. It resumes."""
     options.setdefault("models", options.get("model"))
     sweep_options = TableOptions.take(options)
-    config = _config(options)
+    options = _checked(options)
     with using_tensorflow():
-        from dien_tf.workflows import sweep
+        from dien_tf.workflows import defaults, sweep
 
-        return sweep.table(config, sweep_options)
+        return sweep.table(defaults.resolved(options), sweep_options)
 
 
 def load(folder: str | PathLike[str], model_file: str | None = None) -> Run:
@@ -137,14 +139,31 @@ def predict(**options: Any) -> Predictions:
         return predict.predict(load(given.run, given.model_file), given, frame)
 
 
+@shows_options([EvaluateOptions])
+def evaluate(**options: Any) -> Evaluation:
+    """Scores a raw log with a `run`, building histories and counters as the run did.
+
+    `dataset` may also be a pandas DataFrame, or a spec as a dict.
+    """
+    options = {k: v for k, v in _with_frames_stored(options).items() if v is not None}
+    given = EvaluateOptions.of(options)
+    with using_tensorflow():
+        from dien_tf.workflows import evaluate
+
+        return evaluate.evaluate(load(given.run, given.model_file), given, options.keys())
+
+
 def _is_frame(value: object) -> bool:
     """Asking pandas would mean importing it, which --help should not wait for."""
     return hasattr(value, "to_parquet")
 
 
-def _config(options: dict[str, Any]) -> Config:
+def _checked(options: dict[str, Any]) -> dict[str, Any]:
+    """Refuses a bad option before TensorFlow is loaded, which takes seconds."""
     forks.check_tensorflow_can_run()
-    return Config.from_options(_with_frames_stored(options))
+    options = _with_frames_stored(options)
+    Config.from_options(options)
+    return options
 
 
 def _with_frames_stored(options: dict[str, Any]) -> dict[str, Any]:

@@ -96,6 +96,9 @@ class Protocol(Options):
     negative_rate: float = option(
         1.0, "Share of training non-clicks kept. Scores are corrected.", low=1e-6, high=1
     )
+    counter_delay: float = option(
+        600.0, "Seconds until counters hold other users' events.", low=0, high=1e9
+    )
     min_count: int = option(2, "An id seen less often in training is the unknown id.", low=1)
 
 
@@ -118,6 +121,17 @@ class Network(Options):
     match_features: bool = option(
         False, "Also give the head the candidate's products with its inputs."
     )
+    lasting_match: bool = option(
+        False, "Also give the head the candidate's products with the user and the whole history."
+    )
+    counters: bool = option(False, "Under the time split, give the head counts of past events.")
+    times: bool = option(
+        False, "Under the time split, use each behaviour's age and gap, the hour and the weekday."
+    )
+
+    @property
+    def needs_counted_data(self) -> bool:
+        return self.counters or self.times
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,6 +154,9 @@ class Recipe(Network):
     )
     hint_weight: float = option(1.0, "Weight of the squared gap from the booster's logits.", low=0)
     batch_size: int = option(128, "Rows in a global batch.", low=1)
+    least_epoch_steps: int = option(
+        0, "Small data get smaller batches, for this many steps. --batch_size turns it off.", low=0
+    )
     epochs: int = option(3, "Passes over the training rows.", low=1)
     learning_rate: float = option(0.001, "Adam's learning rate in the first epoch.", low=0)
     learning_rate_decay: float = option(0.5, "Its factor after each epoch.", low=0, high=1)
@@ -151,7 +168,19 @@ class Recipe(Network):
         0.0, "Span of a moving average of the weights; 0 for none.", low=0
     )
     unknown_rate: float = option(0.01, "Share of training ids replaced by unknown.", low=0, high=1)
+    unknown_user_rate: float = option(
+        0.0, "Share of training histories whose user is replaced by unknown.", low=0, high=1
+    )
+    hide_passing_ids: bool = option(
+        False, "Under the time split, replace a field's ids by unknown as often as they are new."
+    )
     checks_per_epoch: int = option(5, "Validation checks in an epoch.", low=1)
+    patience: int = option(
+        0, "Stop after this many checks that are no better than the best; 0 never stops.", low=0
+    )
+    always_calibrate: bool = option(
+        False, "Calibrate on validation with sampled negatives too, as with real non-clicks."
+    )
     seed: int = option(0, "Fixes initial weights and batches.", low=0, high=2**31 - 1)
 
     def for_refit(self) -> "Recipe":
@@ -177,22 +206,30 @@ PRESETS: dict[str, dict[str, Any]] = {
         "history_sum": True,
     },
     "tuned": {
-        "embedding_width": 64,
-        "units": 64,
+        "embedding_width": 32,
+        "units": 32,
         "auxiliary_score": "softmax",
         "auxiliary_mean": "row_pairs",
         "auxiliary_histories": "clicked",
+        "auxiliary_weight": 0.15,
         "match_features": True,
+        "lasting_match": True,
         "lateness": True,
+        "counters": True,
+        "times": True,
         "prefixes": True,
-        "max_history": 20,
         "batch_size": 1024,
-        "epochs": 4,
+        "least_epoch_steps": 100,
+        "epochs": 8,
         "checks_per_epoch": 2,
-        "learning_rate": 0.01,
-        "learning_rate_decay": 0.8,
-        "weight_decay": 0.2,
-        "average_epochs": 1.5,
+        "patience": 3,
+        "learning_rate": 0.008,
+        "learning_rate_decay": 0.9,
+        "weight_decay": 0.45,
+        "average_epochs": 3.0,
+        "unknown_user_rate": 0.3,
+        "hide_passing_ids": True,
+        "always_calibrate": True,
     },
     "industrial": {"head": (600, 400, 300, 200, 80), "max_history": 50},
 }
@@ -212,7 +249,12 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
 class Shortcuts(Options):
     """Named sets of the other options. An option that is given as well wins."""
 
-    preset: str = option("paper", "Named values of the model's options.", tuple(PRESETS))
+    preset: str | None = option(
+        None,
+        "Named values of the model's options. Default: paper for Amazon and the authors' files, "
+        "else tuned.",
+        tuple(PRESETS),
+    )
     protocol: str | None = option(
         None, "The paper's public or industrial setting, with its preset.", tuple(PROTOCOLS)
     )
@@ -253,11 +295,17 @@ class Config:
 
     @classmethod
     def from_options(cls, given: Mapping[str, Any]) -> "Config":
-        """Resolves flat keywords. None stands for an option's default."""
+        """Resolves flat keywords. None stands for an option's default.
+
+        With no preset it takes `paper`. The data's own default needs `workflows.defaults`.
+        """
         options = {name: value for name, value in given.items() if value is not None}
         options = PROTOCOLS.get(options.get("protocol", ""), {}) | options
+        if "batch_size" in options:
+            options.setdefault("least_epoch_steps", 0)
+        preset = options.setdefault("preset", "paper")
         shortcuts = Shortcuts.take(options)
-        options = PRESETS[shortcuts.preset] | options
+        options = PRESETS[preset] | options
         config = cls(
             SourceOptions.take(options),
             Protocol.take(options),
@@ -304,6 +352,18 @@ class ExportOptions(RunOptions):
     kernel: str = option(
         "tf", "Stock ops for any server, or the faster fused ones.", ("tf", "fused")
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluateOptions(RunOptions, SourceOptions):
+    """A raw log to score. How to read it comes from the run, unless it is given again."""
+
+    dataset: str = option(REQUIRED, "The log: files like those that the run read, or a spec.")
+    test_start: str | None = option(
+        None, "Score the rows from this time on. Default: those after the run's validation rows."
+    )
+    out: str | None = option(None, "A new folder for predictions.csv and results.json.")
+    kernel: str = option("auto", "The fused ops or their twins.", ("auto", "fused", "tf"))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -28,7 +28,7 @@ from dien_tf.features import Feature, Schema, kind_named
 from dien_tf.training.task import Task
 
 ROOT = Path(__file__).resolve().parents[1]
-SMALL_DATA = {"dataset": "demo", "demo_users": 300, "demo_items": 100}
+SMALL_DATA = {"dataset": "demo", "demo_users": 300, "demo_items": 100, "preset": "paper"}
 SMALL_RUN = SMALL_DATA | {"epochs": 2, "checks_per_epoch": 2, "learning_rate": 0.01}
 REVIEWS, METADATA = "reviews_Baby_5.json.gz", "meta_Baby.json.gz"
 ITEM_SIZES = (12, 5)
@@ -237,3 +237,15 @@ def advised(message):
         (name, float(value) if value.isdecimal() else "".join(shlex.split(value)))
         for name, value in flags
     ]
+
+
+def counted_rows(data, split, frozen=False):
+    """A split's rows in raw ids, in the shards' order, each with its `history` and `counters`."""
+    plan = schedule.for_scoring(data.manifest, split, 10**6)
+    batches = Reader(data, plan, max_history=1, frozen=frozen).batches()
+    parts = []
+    for shard, batch in zip(plan.shards, batches, strict=True):
+        timeline, rows = records.read_rows(data, shard)
+        history = [tuple(timeline["item"][row.start : row.end]) for row in rows.itertuples()]
+        parts.append(rows.assign(history=history, counters=list(batch.rows["counters"].numpy())))
+    return pd.concat(parts, ignore_index=True)

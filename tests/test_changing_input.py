@@ -7,6 +7,7 @@ import pytest
 import dien_tf
 from dien_tf.config import Protocol, SourceOptions
 from dien_tf.data.prepare import cache, pipeline
+from dien_tf.data.prepare.purpose import Purpose
 from dien_tf.data.sources import amazon2014
 from dien_tf.data.sources.logs import event_log
 from tests.support import METADATA, random_reviews, write_amazon
@@ -77,8 +78,8 @@ def test_a_change_after_the_reading_does_no_harm(tmp_path, monkeypatch, change):
 def test_a_refit_needs_the_input_of_the_first_preparation(tmp_path, change):
     path = write_log(tmp_path / "log.csv")
     options = SourceOptions(dataset=str(path), cache_dir=str(tmp_path))
-    first = cache.prepare(options, Protocol())
+    first = cache.prepare(options, Protocol(), Purpose())
     change(path)
     with pytest.raises(dien_tf.DienError, match=r"log.csv changed since|no file .*log.csv"):
-        cache.prepare(options, Protocol(), first, refit=True)
+        cache.prepare(options, Protocol(), Purpose(earlier=first, refit=True))
     assert prepared_folders(tmp_path) == [first.folder]

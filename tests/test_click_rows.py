@@ -150,14 +150,14 @@ def test_a_few_suspects_give_a_warning_and_the_option_settles_it(tmp_path, caplo
 
 def test_a_tiny_log_is_not_joined_on_a_coincidence():
     log = with_click_rows(impressions(30), 0)
-    assert dien_tf.prepare(dataset=log).manifest.joined_clicks == 0
+    assert dien_tf.prepare(dataset=log, preset="paper").manifest.joined_clicks == 0
 
 
 def test_a_real_log_is_left_alone_and_comes_back_from_second_rows():
     names = {"user_id": "user", "video_id": "item", "time_ms": "timestamp", "is_click": "label"}
     log = pd.read_parquet(shared("data/logs/kuairand/impressions.parquet"), columns=list(names))
     log = log.rename(columns=names).astype({"user": str, "item": str})
-    assert dien_tf.prepare(dataset=log).manifest.joined_clicks == 0
+    assert dien_tf.prepare(dataset=log, preset="paper").manifest.joined_clicks == 0
 
     # Two clicked showings at one instant cannot be told from a double click.
     log = log[log["user"].str.endswith("0")].drop_duplicates(["user", "item", "timestamp"])

@@ -329,7 +329,9 @@ def test_numbers_that_have_lost_digits_are_refused(log, change):
     ],
 )
 def test_the_real_logs_load_whole(name, events, columns):
-    manifest = dien_tf.prepare(dataset=shared(f"data/logs/{name}"), columns=columns).manifest
+    manifest = dien_tf.prepare(
+        dataset=shared(f"data/logs/{name}"), columns=columns, preset="paper"
+    ).manifest
     assert (manifest.events, manifest.dropped, manifest.joined_clicks) == (events, {}, 0)
 
 
@@ -366,3 +368,8 @@ def test_rows_that_would_be_misread_or_doubled_are_refused(log, tmp_path):
     saved(tmp_path / "log.csv.gz", gzip.compress(csv(log).encode()))
     with pytest.raises(dien_tf.DienError, match="read twice"):
         dien_tf.prepare(dataset=tmp_path)
+
+
+def test_start_and_end_are_refused_where_they_would_do_nothing():
+    with pytest.raises(dien_tf.DienError, match="not to demo"):
+        dien_tf.prepare(dataset="demo", end="2024-02-01")

@@ -9,7 +9,7 @@ import dien_tf
 from tests import angle_kind  # noqa: F401 (defining a kind is what adds it)
 from tests.support import assert_close, every_row, impressions, training_batches
 
-QUICK = {"epochs": 2, "learning_rate": 0.01, "checks_per_epoch": 1}
+QUICK = {"preset": "paper", "epochs": 2, "learning_rate": 0.01, "checks_per_epoch": 1}
 
 
 def test_a_new_kind_goes_from_a_csv_to_the_export(tmp_path):

@@ -44,7 +44,7 @@ STAGES = [
     "data.prepare.periods.count_days",
     "data.prepare.pipeline._partition",
     "data.prepare.fitting.fit",
-    "data.prepare.negatives.write_pool",
+    "data.prepare.pools._write_entries",
     "data.store.records.write_shard",
     "data.store.manifest.Manifest.write",
 ]

@@ -26,7 +26,7 @@ def categories(data):
 def test_taobao_runs_and_its_negatives_do_not_leak(tmp_path):
     under_publishers_names(tmp_path, {"UserBehavior.csv.gz": "taobao_UserBehavior.head.csv.gz"})
     results = dien_tf.run(
-        dataset="taobao", data_dir=tmp_path, epochs=1, out=tmp_path / "run"
+        dataset="taobao", data_dir=tmp_path, preset="paper", epochs=1, out=tmp_path / "run"
     ).metrics
     assert results["data"]["events"] == 84_440 and list(results["data"]["dropped"].values()) == [35]
     assert results["data"]["starts_shown"]["test"] == "2017-12-03 00:00:00+08"

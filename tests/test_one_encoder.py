@@ -117,7 +117,9 @@ def test_predictions_predict_the_scorer_and_the_export_agree(order, preset, seed
     random = np.random.default_rng(seed)
     spec, log = random_spec(random, [*order, *random.choice(KINDS, 4).tolist()])
     with tempfile.TemporaryDirectory() as folder:
-        options = {"preset": preset, "epochs": 1, "learning_rate": 0.02, "batch_size": 64}
+        # Only predictions.csv has fresh counters. test_default_model.py checks frozen ones.
+        options = {"preset": preset, "counters": False, "times": False}
+        options |= {"epochs": 1, "learning_rate": 0.02, "batch_size": 64}
         run = dien_tf.run(
             dataset=spec, ties="file", max_history=LONGEST, **options, out=Path(folder, "run")
         )

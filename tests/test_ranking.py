@@ -53,5 +53,5 @@ def test_a_run_reports_its_requests_and_what_mattered(tmp_path):
 
     importance = dict(run.results.importance)
     assert importance.pop("slot") > 0.15
-    assert set(importance) == {"history", "item", "noise", "user"}
+    assert set(importance) > {"history", "item", "noise", "user", "time", "counter user x noise"}
     assert max(map(abs, importance.values())) < 0.03

@@ -6,6 +6,7 @@ import tensorflow as tf
 import dien_tf
 from dien_tf.config import Config
 from dien_tf.data.prepare.cache import prepare
+from dien_tf.data.prepare.purpose import Purpose
 from dien_tf.data.sources import frames
 from dien_tf.data.store.manifest import SPLITS
 from tests.support import assert_close, examples
@@ -81,7 +82,7 @@ def test_the_new_days_alone_are_enough(yesterday, whole_days, first_day, end_day
     if whole_days:
         new = new.assign(timestamp=new["timestamp"] // DAY * DAY, user=new.index % 200)
     config = Config.from_options({"dataset": frames.stored(new, None)})
-    data = prepare(config.source, config.protocol, yesterday.data)
+    data = prepare(config.source, config.protocol, Purpose(earlier=yesterday.data))
     assert [data.manifest.total(split) for split in SPLITS] == pytest.approx(expected, abs=3)
     assert examples(data, "train")["time"].max() < data.manifest.trained_until
 

@@ -110,7 +110,10 @@ def test_predict_keeps_the_order_and_gives_the_runs_scores(small_run, tmp_path, 
 
     result = dien_tf.predict(run=small_run.folder, input=path, out=tmp_path / "scores.csv")
     written = score_files.read(result.path)
-    assert result.unknown_share == 0
+    ids = pd.concat([rows["item"], rows["history"].explode().dropna()])
+    assert result.unknown_share == pytest.approx(
+        1 - ids.isin(small_run.data.schema.kinds["item"].values).mean()
+    )
     assert written[["user", "item", "label"]].equals(rows[["user", "item", "label"]])
     assert_close(written["score"].to_numpy(), rows["score"].to_numpy(), 1e-6)
     assert result.metrics["auc"] == metrics.auc(written["label"], written["score"])

@@ -18,7 +18,7 @@ def test_the_stub_is_current():
 def test_run_shows_every_option_with_its_default():
     parameters = inspect.signature(dien_tf.run).parameters
     defaults = {name: parameter.default for name, parameter in parameters.items()}
-    assert defaults == Config.from_options({}).as_options()
+    assert defaults == Config.from_options({}).as_options() | {"preset": None}
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def folder(tmp_path):
 
 
 def test_a_field_reaches_shards_model_and_export(folder):
-    run = dien_tf.run(dataset=folder / "shop.toml", epochs=1, out=folder / "run")
+    run = dien_tf.run(dataset=folder / "shop.toml", preset="paper", epochs=1, out=folder / "run")
     sizes = run.data.manifest.sizes
     assert sizes == {"item": 51, "brand": 5, "price": 5, "age": 20, "position": 4, "user": 21}
 

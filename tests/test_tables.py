@@ -164,7 +164,13 @@ def test_only_recurrent_models_learn_from_order(tmp_path, model, sees_order):
         {"user": np.arange(len(items)) // 7, "item": items, "timestamp": np.arange(len(items))}
     )
     run = dien_tf.run(
-        dataset=log, split="users", model=model, epochs=2, learning_rate=0.01, out=tmp_path
+        dataset=log,
+        split="users",
+        preset="paper",
+        model=model,
+        epochs=2,
+        learning_rate=0.01,
+        out=tmp_path,
     )
     assert run.metrics["test"]["auc"] > 0.9 if sees_order else run.metrics["test"]["auc"] < 0.56
 

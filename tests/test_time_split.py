@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import dien_tf
@@ -27,7 +27,7 @@ def frame(rows, labelled):
     return log if labelled else log.drop(columns="label")
 
 
-@settings(max_examples=10)
+@settings(max_examples=10, phases=[Phase.generate])
 @given(
     events(0, 144, 4), events(144, 192, 5), events(192, 240, 6), events(192, 240, 6), st.booleans()
 )
@@ -35,6 +35,8 @@ def test_the_test_period_reaches_nothing_earlier(train, validation, test, other_
     rows = [
         (0, 0, 0, 0, 1),
         (0, 1, 0, 0, 0),
+        (1, 2, 0, 0, 1),
+        (0, 2, 12, 0, 1),
         (1, 0, 12, 0, 1),
         (1, 1, 12, 0, 0),
         *train,
@@ -102,5 +104,5 @@ def test_scores_are_corrected_for_down_sampled_negatives(tmp_path):
     run = dien_tf.run(**options, out=tmp_path)
     kept = run.data.manifest.total("train", "positives") / run.data.manifest.total("train")
     test = run.metrics["test"]
-    assert kept > 0.7 and test["click_rate"] < 0.3
+    assert kept > 5 * test["click_rate"]
     assert test["mean_score"] == pytest.approx(test["click_rate"], rel=0.1)

@@ -126,7 +126,7 @@ def test_its_scores_keep_their_scale_and_a_refit_improves_them_on_later_rows(tmp
     later[["user", "item", "history", "label"]].to_csv(tmp_path / "later.csv", index=False)
 
     # Both runs end before the later rows start, so the refit has not trained on them.
-    periods = {"test_start": "2024-02-01", "end": "2024-02-20"}
+    periods = {"test_start": "2024-02-01", "valid_start": "2024-01-26", "held_out_days": 19}
     on_later_rows = []
     for name, refit in [("plain", False), ("refitted", True)]:
         run = dien_tf.run(**options, **periods, refit=refit, out=tmp_path / name)

@@ -29,6 +29,7 @@ from dien_tf.data.store.manifest import Prepared
 from dien_tf.errors import DienError as DienError
 from dien_tf.reporting.explanation import Explanation
 from dien_tf.reporting.tables import Table
+from dien_tf.workflows.evaluate import Evaluation
 from dien_tf.workflows.predict import Predictions
 from dien_tf.workflows.runs import Run
 

@@ -1,23 +1,26 @@
 """A split's rows in raw ids, a shard at a time, and the metrics that need them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+import msgspec
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from dien_tf import metrics
 from dien_tf.data.store import records
-from dien_tf.data.store.manifest import Prepared
+from dien_tf.data.store.manifest import SPLITS, Prepared
 from dien_tf.errors import DienError
 from dien_tf.evaluation import ranking
-from dien_tf.evaluation.results import Ranking
+from dien_tf.evaluation.results import Frozen, Metrics, Ranking
+from dien_tf.evaluation.scoring import SplitScorer
+from dien_tf.models.calibration import Calibration
 
 _TRUSTED_ROWS = 1000
 
 
-def check_both_classes(data: Prepared) -> None:
-    for split in ("train", "validation", "test"):
+def check_both_classes(data: Prepared, splits: Sequence[str] = SPLITS) -> None:
+    for split in splits:
         rows, positives = data.manifest.total(split), data.manifest.total(split, "positives")
         if not 0 < positives < rows:
             raise DienError(
@@ -56,17 +59,39 @@ def scored_rows(data: Prepared, split: str, scores: NDArray[np.float32]) -> Iter
         first += shard.rows
 
 
-def summarize(
-    data: Prepared, split: str, labels: NDArray[np.int8], scores: NDArray[np.float32]
-) -> dict[str, float]:
+def tested(scorer: SplitScorer) -> tuple[NDArray[np.float32], Metrics]:
+    """The test rows' calibrated scores, and how good they are."""
+    labels, logits = scorer.score("test")
+    scores = scorer.model.calibration.probabilities(logits)
     total, rows = np.sum(
         [
             metrics.weighted_group_aucs(part["label"], part["score"], pd.factorize(part["user"])[0])
-            for part in scored_rows(data, split, scores)
+            for part in scored_rows(scorer.data, "test", scores)
         ],
         axis=0,
     )
-    return metrics.summary(labels, scores) | {"gauc": float(total / rows) if rows else 0.0}
+    found = metrics.summary(labels, scores) | {
+        "gauc": float(total / rows) if rows else 0.0,
+        "mean_score_before_calibration": float(
+            Calibration().probabilities(logits).mean(dtype=float)
+        ),
+    }
+    return scores, msgspec.convert(found, Metrics)
+
+
+def frozen(scorer: SplitScorer) -> Frozen | None:
+    """The test as a model meets it if nobody updates its counters."""
+    model = scorer.model
+    if not (model.recipe.needs_counted_data and model.schema.counting):
+        return None
+    found = {}
+    for suffix, with_times in (("", True), ("_without_times", False)):
+        labels, logits = scorer.score("test", frozen=True, with_times=with_times)
+        scores = model.calibration.probabilities(logits)
+        found[f"auc{suffix}"] = metrics.auc(labels, scores)
+        found[f"log_loss{suffix}"] = metrics.log_loss(labels, scores)
+        found[f"mean_score{suffix}"] = float(scores.mean(dtype=float))
+    return Frozen(**found)
 
 
 def ranking_metrics(data: Prepared, split: str, scores: NDArray[np.float32]) -> Ranking | None:

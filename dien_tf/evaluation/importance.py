@@ -8,26 +8,27 @@ import tensorflow as tf
 from dien_tf import metrics
 from dien_tf.core.batch import Batch, Tensors
 from dien_tf.evaluation.scoring import SplitScorer
-from dien_tf.features import Schema
+from dien_tf.features import Schema, times
 
-HISTORY = "history"  # no feature may have this name
+HISTORY, TIMES = "history", "time"  # no feature may have these names
+Columns = dict[str, slice]  # of some of a batch's tensors
 _MOST_ROWS = 30_000
 
 
 def by_shuffling(scorer: SplitScorer) -> dict[str, float]:
-    """For each feature, and for the history as a whole, from the most important to the least."""
+    """For each feature and counter, the history and the times, from the most important down.
+
+    Shuffled times would be in no order, so they are hidden instead.
+    """
     batches = list(_first_batches(scorer))
     labels = np.concatenate([batch.rows["label"] for batch in batches])
-    random, schema = np.random.default_rng(0), scorer.model.schema
+    random, schema, recipe = np.random.default_rng(0), scorer.model.schema, scorer.model.recipe
 
     def auc(change: Callable[[Batch], Batch]) -> float:
         logits = [scorer.logits(change(batch.without_labels())) for batch in batches]
         return metrics.auc(labels, np.concatenate(logits))
 
-    def auc_without(name: str) -> float:
-        if name == HISTORY:
-            return auc(lambda batch: _with_other_histories(batch, random))
-        columns = _columns_of(name, schema)
+    def auc_without(columns: Columns) -> float:
         return auc(
             lambda batch: batch._replace(
                 steps=_shuffled(batch.steps, columns, random),
@@ -36,7 +37,14 @@ def by_shuffling(scorer: SplitScorer) -> dict[str, float]:
         )
 
     whole = auc(lambda batch: batch)
-    lost = {name: whole - auc_without(name) for name in (HISTORY, *schema.kinds)}
+    lost = {HISTORY: whole - auc(lambda batch: _with_other_histories(batch, random))}
+    parts = {name: _columns_of(name, schema) for name in schema.kinds}
+    if schema.counting and recipe.counters:
+        for name, columns in schema.counting.columns.items():
+            parts[f"counter {name}"] = {"counters": columns}
+    if schema.counting and recipe.times:
+        lost[TIMES] = whole - auc(lambda batch: times.hidden(batch, of_steps=True, of_rows=True))
+    lost |= {name: whole - auc_without(columns) for name, columns in parts.items()}
     return dict(sorted(lost.items(), key=lambda pair: -pair[1]))
 
 
@@ -50,7 +58,7 @@ def _first_batches(scorer: SplitScorer) -> Iterator[Batch]:
             return
 
 
-def _columns_of(name: str, schema: Schema) -> dict[str, slice]:
+def _columns_of(name: str, schema: Schema) -> Columns:
     """Where a feature is in each tensor of its group."""
     own = schema.kinds[name]
     group = schema.group(own.feature.group)
@@ -62,7 +70,7 @@ def _columns_of(name: str, schema: Schema) -> dict[str, slice]:
     }
 
 
-def _shuffled(tensors: Tensors, columns: dict[str, slice], random: np.random.Generator) -> Tensors:
+def _shuffled(tensors: Tensors, columns: Columns, random: np.random.Generator) -> Tensors:
     order = random.permutation(len(tensors["item/ids"]))
     changed = dict(tensors)
     for name in columns.keys() & tensors.keys():

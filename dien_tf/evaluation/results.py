@@ -35,6 +35,18 @@ class Ranking:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class Frozen:
+    """The test rows, scored with the counters as they were at the start of the test."""
+
+    auc: float
+    log_loss: float
+    mean_score: float
+    auc_without_times: float  # for a caller who also sends no times
+    log_loss_without_times: float
+    mean_score_without_times: float
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Validation:
     """The validation check whose weights were kept."""
 
@@ -77,24 +89,31 @@ class DataFacts:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Results:
-    """A finished run's metrics, with the data, options and code that gave them."""
+class Tested:
+    """A model's metrics on some data's test rows."""
 
     test: Metrics
     ranking: Ranking | None = None  # None if no request has both classes
+    frozen: Frozen | None = None  # None if the model has no counters
+    data: DataFacts
+    config: dict[str, Any]  # by name, because each release has its own set of options
+    warnings: list[str]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Results(Tested):
+    """A finished run's metrics, with the data, options and code that gave them."""
+
     validation: Validation
-    # The validation AUC that is lost when each feature is shuffled.
+    # The validation AUC that is lost when each feature or counter is shuffled.
     importance: dict[str, float] = dataclasses.field(default_factory=dict)
     metrics_before_refit: bool
     audit: Audit | None  # None if it failed, and then a warning says why
-    warnings: list[str]
     kernel: str
     kernel_reason: str
     replicas: int
     steps: int
     train_seconds: float
     train_rows_per_second: float
-    data: DataFacts
-    config: dict[str, Any]  # by name, because each release has its own set of options
     versions: dict[str, str]
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)  # of the run's other files

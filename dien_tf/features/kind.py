@@ -151,6 +151,10 @@ class Text(Kind):
     def is_given(self, values: tf.Tensor) -> tf.Tensor:
         return tf.not_equal(values, "")
 
+    def counted_text(self, values: tf.Tensor) -> tf.Tensor:
+        """What a counter that has this feature in its key counts each value as."""
+        return values
+
 
 class AddNumbers(keras.layers.Layer):
     """An embedding plus a learnt linear function of the numbers."""

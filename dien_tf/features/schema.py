@@ -11,6 +11,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from dien_tf.core.batch import Tensors
+from dien_tf.features.counters.counting import Counting
 from dien_tf.features.feature import GROUPS, Feature
 from dien_tf.features.kind import Encoded, Kind
 from dien_tf.features.registry import kind_named
@@ -25,24 +26,33 @@ class Schema:
         kinds: One for each feature.
         folder: Where `items` and `users` are.
         history_padding: An id that histories are padded with, and that is no item.
+        counting: The counters, if the data have them. Such data also give times to the model.
     """
 
     def __init__(
-        self, kinds: Iterable[Kind], folder: Path = Path(), history_padding: str | None = None
+        self,
+        kinds: Iterable[Kind],
+        folder: Path = Path(),
+        history_padding: str | None = None,
+        counting: Counting | None = None,
     ) -> None:
         ordered = sorted(kinds, key=lambda kind: GROUPS.index(kind.feature.group))
         self.kinds = {kind.feature.name: kind for kind in ordered}
-        self.folder, self.history_padding = folder, history_padding
+        self.folder, self.history_padding, self.counting = folder, history_padding, counting
 
     @classmethod
     def read(
-        cls, folder: Path, features: Iterable[Feature], history_padding: str | None = None
+        cls,
+        folder: Path,
+        features: Iterable[Feature],
+        history_padding: str | None = None,
+        counting: Counting | None = None,
     ) -> "Schema":
         kinds = (
             kind_named(feature.kind)(feature, pd.read_parquet(folder / feature.file_name))
             for feature in features
         )
-        return cls(kinds, folder, history_padding)
+        return cls(kinds, folder, history_padding, counting)
 
     def group(self, name: str) -> list[Kind]:
         return [kind for kind in self.kinds.values() if kind.feature.group == name]

@@ -29,6 +29,7 @@ class Attention(KernelLayer):
         candidates: One for each history, `[batch, features]` or `[batch, 1, features]`.
         mask: `[batch, time]`, true at real steps. The default is the mask that Keras propagates.
         ranges: Each history as a range of the rows of `inputs`, in place of padding and a mask.
+        bias: Added to each step's score, for example from its age. It has the shape of the result.
 
     Returns:
         The weights, `[batch, time]`, which are zero at masked steps. With `ranges`, `[steps]`.
@@ -70,18 +71,22 @@ class Attention(KernelLayer):
         mask: tf.Tensor | None = None,
         inputs_mask: tf.Tensor | None = None,
         ranges: Ranges | None = None,
+        bias: tf.Tensor | None = None,
     ) -> tf.Tensor:
         candidates = candidate_rows(candidates)
         if ranges is not None:
-            return self._softmax(inputs, candidates, ranges)
+            return self._softmax(inputs, candidates, ranges, bias)
         packing = Packing(inputs, inputs_mask if mask is None else mask)
         tf.debugging.assert_equal(
             tf.shape(candidates)[0], packing.size[0], "there must be one candidate for each history"
         )
-        weights = self._softmax(packing.pack(inputs), candidates, packing.ranges)
+        bias = None if bias is None else packing.pack(bias)
+        weights = self._softmax(packing.pack(inputs), candidates, packing.ranges, bias)
         return packing.unpack(weights)
 
-    def _softmax(self, rows: tf.Tensor, candidates: tf.Tensor, ranges: Ranges) -> tf.Tensor:
+    def _softmax(
+        self, rows: tf.Tensor, candidates: tf.Tensor, ranges: Ranges, bias: tf.Tensor | None
+    ) -> tf.Tensor:
         rows = self.to_math(rows)
         queries = self.to_math(candidates if self.score == "din" else self.to_query(candidates))
         if self.score == "bilinear":
@@ -89,6 +94,8 @@ class Attention(KernelLayer):
         else:
             h, q = take(rows, ranges.rows), take(queries, ranges.owners)
             scores = self.to_math(self.mlp(tf.concat([q, h, q - h, q * h], axis=1)))
+        if bias is not None:
+            scores += self.to_math(bias)
         weights = self.ops.softmax(scores, ranges)
         return tf.cast(weights, self.compute_dtype)
 

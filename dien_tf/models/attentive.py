@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from dien_tf import layers
 from dien_tf.core.ranges import Ranges
+from dien_tf.features.kind import UNKNOWN
 from dien_tf.models.embedded import Embedded, Summary
 from dien_tf.models.skeleton import Model
 
@@ -29,7 +30,9 @@ class AttentiveModel(Model):
 
     def summarize(self, batch: Embedded, training: bool) -> Summary:
         interests = self.interests(batch, training)
-        attention = self.attention(interests, batch.candidates, ranges=batch.ranges)
+        attention = self.attention(
+            interests, batch.candidates, ranges=batch.ranges, bias=batch.attention_bias
+        )
         features = [self.pool(interests, attention, batch.ranges, training)]
         losses = None
         if batch.negatives is not None:
@@ -55,6 +58,8 @@ class AttentiveModel(Model):
             return histories
         owners = tf.searchsorted(histories.starts, batch.ranges.starts, side="right") - 1
         is_counted = (labels > 0) & (batch.ranges.lengths > 0)
+        if self.recipe.hide_passing_ids:  # a hidden id would stand out among its known negatives
+            is_counted &= batch.source.rows["item/ids"][:, 0] != UNKNOWN
         clicks = tf.math.unsorted_segment_sum(tf.where(is_counted, 1, 0), owners, histories.count)
         # A click may itself be the next step of a history that it shares.
         reaches = tf.where(is_counted, batch.ranges.lengths + 1, 0)

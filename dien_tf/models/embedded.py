@@ -22,6 +22,7 @@ class Embedded:
         context: The candidate and request features, [C, any width], in a list that may be empty.
         negatives: [N, E] in training, if the model has an auxiliary loss.
         source: The batch that all this was made from.
+        attention_bias: [P], to add to the attention's scores, if the model uses times.
     """
 
     behaviours: tf.Tensor
@@ -32,6 +33,7 @@ class Embedded:
     context: list[tf.Tensor]
     negatives: tf.Tensor | None
     source: Batch
+    attention_bias: tf.Tensor | None = None
 
     def padded(self) -> tuple[tf.Tensor, tf.Tensor]:
         """Each candidate's history as [C, T, E], zero on the right, and its mask [C, T]."""

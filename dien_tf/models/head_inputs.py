@@ -1,36 +1,32 @@
-"""What the head is given besides a model's own features. A recipe chooses among these stages.
-
-Each stage takes the list of inputs so far, all [C, any width], and returns a longer one.
-"""
+"""What the head is given besides a model's own features. A recipe chooses among these stages."""
 
 import tensorflow as tf
 
 from dien_tf.config import Recipe
+from dien_tf.features import Schema
+from dien_tf.features.counters import scaling
+from dien_tf.features.counters.counting import Counting
 from dien_tf.layers.base import KernelLayer
 from dien_tf.layers.mlp import Dense
 from dien_tf.models.embedded import Embedded, Summary
-
-Inputs = list[tf.Tensor]
-
-
-class Stage(KernelLayer):
-    def __init__(self, kernel: str) -> None:
-        super().__init__(kernel)
-        self.built = True
-
-    def extend(self, inputs: Inputs, batch: Embedded, summary: Summary) -> Inputs:
-        raise NotImplementedError
+from dien_tf.models.stage import Inputs, Stage
+from dien_tf.models.timing import RequestTime
 
 
-def stages(recipe: Recipe, kernel: str) -> list[Stage]:
+def stages(recipe: Recipe, schema: Schema, kernel: str) -> list[Stage]:
     is_wanted = {
         AttendedSteps: recipe.match_features,
         HistorySum: recipe.history_sum,
         Match: recipe.match_features,
         CandidateAndContext: True,
+        LastingMatch: recipe.lasting_match,
         Lateness: recipe.lateness,
+        RequestTime: recipe.times and schema.counting,
     }
-    return [stage(kernel) for stage, wanted in is_wanted.items() if wanted]
+    chosen = [stage(kernel) for stage, wanted in is_wanted.items() if wanted]
+    if recipe.counters and schema.counting:
+        chosen.append(Counters(kernel, schema.counting))
+    return chosen
 
 
 class AttendedSteps(Stage):
@@ -69,12 +65,15 @@ class Match(Stage):
 
     def extend(self, inputs: Inputs, batch: Embedded, summary: Summary) -> Inputs:
         inputs = [*inputs, batch.ranges.last(batch.behaviours)]
+        return inputs + self._products(inputs, batch.candidates)
+
+    def _products(self, inputs: Inputs, candidates: tf.Tensor) -> Inputs:
+        """Each input's product with the candidates, and then the sum of each."""
         products = [
-            self._as_wide_as(batch.candidates, str(place), values) * batch.candidates
+            self._as_wide_as(candidates, str(place), values) * candidates
             for place, values in enumerate(inputs)
         ]
-        inner_products = [tf.reduce_sum(product, axis=1, keepdims=True) for product in products]
-        return inputs + products + inner_products
+        return products + [tf.reduce_sum(product, axis=1, keepdims=True) for product in products]
 
     def _as_wide_as(self, candidates: tf.Tensor, place: str, values: tf.Tensor) -> tf.Tensor:
         width = candidates.shape[-1]
@@ -90,6 +89,17 @@ class CandidateAndContext(Stage):
         return [*inputs, batch.candidates, *batch.context]
 
 
+class LastingMatch(Match):
+    """The candidate's products with what changes slowly: the whole history, and the user with the
+    context, as in a matrix factorisation."""
+
+    def extend(self, inputs: Inputs, batch: Embedded, summary: Summary) -> Inputs:
+        # A sum of unrelated vectors grows with the root of their number.
+        size = tf.sqrt(tf.cast(batch.ranges.lengths, tf.float32) + 1)
+        whole = history_sum(self, batch) / size[:, None]
+        return [*inputs, whole, *self._products([whole, *batch.context], batch.candidates)]
+
+
 class Lateness(Stage):
     """1 / k for a user's kth event from the end. It is 1 unless training gives another."""
 
@@ -97,3 +107,12 @@ class Lateness(Stage):
         ones = tf.ones_like(batch.ranges.starts, tf.float32)
         lateness = batch.source.rows.get("lateness", ones)[:, None]
         return [*inputs, lateness, lateness * batch.candidates]
+
+
+class Counters(Stage):
+    def __init__(self, kernel: str, counting: Counting) -> None:
+        super().__init__(kernel)
+        self.counting = counting
+
+    def extend(self, inputs: Inputs, batch: Embedded, summary: Summary) -> Inputs:
+        return [*inputs, scaling.standardised(self.counting, batch.source.rows["counters"])]

@@ -20,6 +20,7 @@ from dien_tf.models import head_inputs
 from dien_tf.models.calibration import Calibration
 from dien_tf.models.embedded import Embedded, Summary
 from dien_tf.models.embedder import Embedder
+from dien_tf.models.timing import TimedSteps
 
 
 class Model(keras.Model):
@@ -56,9 +57,14 @@ class Model(keras.Model):
             sizes, recipe.embedding_width, kernel=kernel
         )
         self.head = layers.MLP(recipe.head, self.head_activation, kernel=kernel)
-        self.stages = head_inputs.stages(recipe, kernel)
+        self.stages = head_inputs.stages(recipe, schema, kernel)
         self.setup()
         self.embedder = Embedder(schema, recipe.embedding_width)
+        self.timed_steps = None
+        if recipe.times and schema.counting:
+            self.timed_steps = TimedSteps(
+                kernel, recipe.embedding_width * len(schema.group("item"))
+            )
         self.built = True
         self(self._blank_batch())  # creates the weights of layers that wait for their first call
 
@@ -94,7 +100,8 @@ class Model(keras.Model):
         return self(batch, training=training, return_parts=True)
 
     def embed(self, batch: Batch) -> Embedded:
-        return self.embedder.embed(batch, self.embedding)
+        embedded = self.embedder.embed(batch, self.embedding)
+        return self.timed_steps.added_to(embedded) if self.timed_steps else embedded
 
     def _penalty(self) -> tf.Tensor:
         """The sum of the regularizers and added losses.
@@ -120,7 +127,11 @@ class Model(keras.Model):
         steps = items | self.schema.spec("behaviour")
         if with_negatives:
             steps |= renamed(items, "item", "negative")
-        return Batch(steps, items | self.schema.spec("context"), vector, vector, vector)
+        rows = items | self.schema.spec("context")
+        if counting := self.schema.counting:
+            steps["time"] = rows["request_time"] = tf.TensorSpec([None], tf.int64)
+            rows["counters"] = tf.TensorSpec([None, counting.width], tf.float32)
+        return Batch(steps, rows, vector, vector, vector)
 
     def _blank_batch(self) -> Batch:
         """One candidate with a history of one step."""

@@ -53,6 +53,10 @@ class Board:
         if results.ranking:
             names = ("auc", "ndcg_at_5", "ndcg_at_10", "mrr")
             scalars |= {f"test_by_request/{n}": getattr(results.ranking, n) for n in names}
+        if results.frozen:
+            scalars |= {
+                f"test_frozen/{name}": value for name, value in vars(results.frozen).items()
+            }
         scalars |= {f"importance/{name}": lost for name, lost in results.importance.items()}
         self.scalars(scalars, results.steps)
         numbers_and_text = {

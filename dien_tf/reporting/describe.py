@@ -1,5 +1,7 @@
 """A prepared data set in words: what was kept and dropped, and a few decoded rows."""
 
+from collections.abc import Sequence
+
 from dien_tf.data.store import records
 from dien_tf.data.store.manifest import SPLITS, Manifest, Prepared
 from dien_tf.reporting.summary import changing_line
@@ -19,7 +21,7 @@ def describe(data: Prepared) -> dict[str, str]:
     return lines | {"fingerprint": manifest.fingerprint, "saved in": data.address}
 
 
-def rows(manifest: Manifest) -> dict[str, str]:
+def rows(manifest: Manifest, splits: Sequence[str] = SPLITS) -> dict[str, str]:
     """What was kept and dropped, and each split's size."""
     dropped = sum(manifest.dropped.values())
     negatives = "impressions, whose non-clicks are the negatives"
@@ -40,9 +42,11 @@ def rows(manifest: Manifest) -> dict[str, str]:
         lines["missing"] = f"training has no {' or '.join(empty_fields)} values to learn from"
     if manifest.changing_fields:
         lines["changing"] = changing_line(manifest.changing_fields)
+    if manifest.counting:
+        lines["counters"] = ", ".join(manifest.counting.columns)
     if manifest.without_negative:
         lines["left out"] = f"{manifest.without_negative:,} targets with no other item to sample"
-    for split in SPLITS:
+    for split in splits:
         count = manifest.total(split)
         empty = manifest.total(split, "empty_history_rows") / max(count, 1)
         lines[split] = (

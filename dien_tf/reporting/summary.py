@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
-from dien_tf.evaluation.results import Audit, Results
+from dien_tf.evaluation.results import Audit, Results, Tested
 from dien_tf.reporting import published
 
 _FEATURES_SHOWN = 5
@@ -13,15 +13,14 @@ _TIES = {"file": "ties in file order", "shuffle": "ties shuffled"}
 
 
 def run_summary(results: Results, folder: Path) -> str:
-    config, data, test = results.config, results.data, results.test
+    config, data = results.config, results.data
     lines = {
         "data": data_line(results),
-        "model": f"{config['model']}, preset {config['preset']}, seed {config['seed']}",
+        "model": _model_line(results),
         "training": f"{results.train_rows_per_second:,.0f} rows/s, kernel {results.kernel}",
         "validation": f"AUC {results.validation.auc:.4f} at the chosen step, "
         f"{results.validation.step:,} of {results.steps:,}",
         **_test_lines(results),
-        "calibration": calibration_line(dataclasses.asdict(test)),
         **audit_lines(results.audit),
     }
     if results.importance:
@@ -32,8 +31,6 @@ def run_summary(results: Results, folder: Path) -> str:
         lines["best possible"] = f"AUC {data.best_auc:.4f}, from the simulator's probabilities"
     if figure := published.FIGURES.get((published.dataset_of(results), config["model"])):
         lines["the paper"] = f"AUC {figure}; {published.comparability(results)}"
-    if data.sampled_negatives:
-        lines["calibration"] += "; not click rates, because the negatives are sampled"
     if data.changing_fields:
         lines["changing"] = changing_line(data.changing_fields)
     if results.metrics_before_refit:
@@ -41,10 +38,42 @@ def run_summary(results: Results, folder: Path) -> str:
             "the saved model went on through the held-out rows; these metrics are from before"
         )
     lines["saved in"] = str(folder)
+    return _with_warnings(lines, results)
+
+
+def evaluation_summary(results: Tested, folder: Path | None) -> str:
+    lines = {"data": data_line(results), "model": _model_line(results)}
+    if start := results.data.starts_shown.get("test"):
+        lines["scored"] = f"the rows from {start}"
+    lines |= _test_lines(results)
+    if folder:
+        lines["saved in"] = str(folder)
+    return _with_warnings(lines, results)
+
+
+def _with_warnings(lines: dict[str, str], results: Tested) -> str:
     return "\n".join([aligned(lines), *(f"Warning: {text}." for text in results.warnings)])
 
 
-def _test_lines(results: Results) -> dict[str, str]:
+def _model_line(results: Tested) -> str:
+    config = results.config
+    return f"{config['model']}, preset {config['preset']}, seed {config['seed']}"
+
+
+def _test_lines(results: Tested) -> dict[str, str]:
+    lines = _auc_lines(results)
+    if frozen := results.frozen:
+        lines["never updated"] = (
+            f"AUC {frozen.auc:.4f} with the counters frozen at the start of the test, and "
+            f"{frozen.auc_without_times:.4f} with no times sent either"
+        )
+    lines["calibration"] = calibration_line(dataclasses.asdict(results.test))
+    if results.data.sampled_negatives:
+        lines["calibration"] += "; not click rates, because the negatives are sampled"
+    return lines
+
+
+def _auc_lines(results: Tested) -> dict[str, str]:
     test, ranking = results.test, results.ranking
     rest = f"log loss {test.log_loss:.4f}, on {test.rows:,} rows"
     if ranking is None or ranking.requests < _LEAST_REQUESTS or results.config["split"] != "time":
@@ -58,7 +87,7 @@ def _test_lines(results: Results) -> dict[str, str]:
     }
 
 
-def data_line(results: Results) -> str:
+def data_line(results: Tested) -> str:
     data = results.data
     return (
         f"{data.name}: {data.users:,} users, {data.items:,} items, {data.events:,} events; "
@@ -66,7 +95,7 @@ def data_line(results: Results) -> str:
     )
 
 
-def _split_in_words(results: Results) -> str:
+def _split_in_words(results: Tested) -> str:
     data, split = results.data, results.config["split"]
     is_authors_files = not data.has_times and not data.ready_histories
     if split == "given" or is_authors_files:

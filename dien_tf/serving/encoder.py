@@ -12,9 +12,15 @@ from dien_tf.core.batch import Batch, Tensors, gathered
 from dien_tf.core.ranges import Ranges
 from dien_tf.features import Encoded, Feature, Kind, Schema, Text, ids
 from dien_tf.features.cells import MISSING_WORDS
+from dien_tf.features.counters import keys
+from dien_tf.features.counters.counting import HISTORY_FIELDS
 from dien_tf.features.schema import encode_column, fallback_column, side_by_side
+from dien_tf.features.times import NO_TIME
+from dien_tf.serving.frozen_counters import Counted, FrozenCounters
+from dien_tf.serving.request_times import Time
 
 _MISSING = "(?i)" + "|".join(map(re.escape, MISSING_WORDS))
+_COUNTED = "counted "  # before the name of a feature that is encoded for counters' keys
 Side = Literal["history", "candidate", "request"]
 _SIDES: dict[str, tuple[Side, ...]] = {
     "item": ("history", "candidate"),
@@ -41,6 +47,10 @@ class Input:
         return self.kind.feature.stored_by is not None
 
     @property
+    def is_time(self) -> bool:
+        return isinstance(self.kind, Time)
+
+    @property
     def spec(self) -> tf.TensorSpec:
         """[B] for a request's feature, and [B, T] or [B, N] for the others."""
         rows = [None] if self.side == "request" else [None, None]
@@ -50,14 +60,15 @@ class Input:
 class _Catalogue:
     """The encoded features of each item, or of each user. Row 0 is for one that is not there."""
 
-    def __init__(self, schema: Schema, stored: pd.DataFrame, key: str) -> None:
+    def __init__(self, kinds: dict[str, Kind], stored: pd.DataFrame, key: str) -> None:
         stored = stored.dropna(subset=key).reset_index(drop=True)
         self.table = ids.lookup_table(stored[key])
         with_blank_row = stored.reindex(range(-1, len(stored)))
         self.features = {}
-        for name, kind in schema.kinds.items():
-            column = fallback_column(name) if fallback_column(name) in stored else name
-            if column in stored and name != key:
+        for name, kind in kinds.items():
+            own = kind.feature.name
+            column = fallback_column(own) if fallback_column(own) in stored else own
+            if column in stored and own != key:
                 encoded = encode_column(kind, with_blank_row[column])
                 self.features[name] = Encoded(*map(tf.constant, encoded))
 
@@ -79,10 +90,19 @@ class Encoder:
             for kind in schema.kinds.values()
             for side in _SIDES[kind.feature.scope]
         ]
-        self._items = _Catalogue(schema, schema.items, "item")
+        self._kinds, self._counters = dict(schema.kinds), None
+        if counting := schema.counting:
+            self._counters = FrozenCounters(counting, schema.folder)
+            for field in set(counting.fields) - set(HISTORY_FIELDS):
+                self._kinds[_COUNTED + field] = Counted(schema.kinds[field])
+            inputs += [
+                Input(Time("behaviour", counting.time_zone, counting.frozen_at), "history"),
+                Input(Time("request", counting.time_zone, counting.frozen_at), "request"),
+            ]
+        self._items = _Catalogue(self._kinds, schema.items, "item")
         self._users = None
         if schema.users is not None:
-            self._users = _Catalogue(schema, schema.users, "user")
+            self._users = _Catalogue(self._kinds, schema.users, "user")
             if "user" not in schema.kinds:  # it has no embedding, but finds the stored features
                 inputs.append(Input(Text(Feature("user", "request"), pd.DataFrame()), "request"))
         self.inputs = {each.name: each for each in inputs}
@@ -126,23 +146,37 @@ class Encoder:
         for name, values in given.items():
             kind, side = self.inputs[name].kind, self.inputs[name].side
             sides[side][kind.feature.name] = values
-        places, kept = self._latest_steps(sides["history"], lengths)
-        history = gathered(sides["history"], places)
+        real_steps, real = self._without_padding(sides["history"], lengths)
+        kept = tf.minimum(real.lengths, self.max_history)
+        latest = Ranges(real.starts + real.lengths - kept, kept)
+        history = gathered(sides["history"], tf.gather(real_steps, latest.rows))
 
         steps = self._of_items(history, "behaviour")
         rows = self._of_items(sides["candidate"], "candidate")
         for name, encoded in self._of_requests(sides["request"], tf.size(lengths)).items():
             rows[name] = Encoded(*(tf.gather(part, owners) for part in encoded))
-        return Batch(
+        batch = Batch(
             steps=self._group("item", steps) | self._group("behaviour", steps),
             rows=self._group("item", rows) | self._group("context", rows),
             history_lengths=kept,
             starts=tf.gather(tf.cumsum(kept, exclusive=True), owners),
             lengths=tf.gather(kept, owners),
         )
+        if self._counters:
+            hashes = {
+                name.removeprefix(_COUNTED): encoded.ids[:, 0]
+                for name, encoded in rows.items()
+                if name.startswith(_COUNTED)
+            }
+            items = tf.gather(sides["history"]["item"], real_steps)
+            hashes |= gathered(_last_items(items, real), owners)
+            times = tf.gather(_times(sides["request"], tf.size(lengths)), owners)
+            batch.steps["time"] = _times(history, tf.reduce_sum(kept))
+            batch.rows.update(request_time=times, counters=self._counters.read(hashes, times))
+        return batch
 
-    def _latest_steps(self, history: Tensors, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The places of each history's last steps that are not padding, and how many they are."""
+    def _without_padding(self, history: Tensors, lengths: tf.Tensor) -> tuple[tf.Tensor, Ranges]:
+        """The places of the steps that are not padding, and each history as a range of those."""
         described = [
             kind.is_given(history[kind.feature.name])
             for kind in self.schema.group("item")
@@ -154,8 +188,7 @@ class Encoder:
         real_before = tf.cumsum(tf.pad(tf.cast(is_real, tf.int32), [[1, 0]]))
         firsts = tf.gather(real_before, tf.cumsum(lengths, exclusive=True))
         ends = tf.gather(real_before, tf.cumsum(lengths))
-        kept = tf.minimum(ends - firsts, self.max_history)
-        return tf.gather(tf.where(is_real)[:, 0], Ranges(ends - kept, kept).rows), kept
+        return tf.where(is_real)[:, 0], Ranges(firsts, ends - firsts)
 
     def _of_items(self, given: Tensors, own_scope: str) -> dict[str, Encoded]:
         stored = self._items.find(given["item"])
@@ -169,13 +202,29 @@ class Encoder:
         self, scopes: tuple[str, ...], given: Tensors, stored: dict[str, Encoded], count: tf.Tensor
     ) -> dict[str, Encoded]:
         return {
-            name: _chosen(kind, given.get(name), stored.get(name), count)
-            for name, kind in self.schema.kinds.items()
+            name: _chosen(kind, given.get(kind.feature.name), stored.get(name), count)
+            for name, kind in self._kinds.items()
             if kind.feature.scope in scopes
         }
 
     def _group(self, group: str, features: dict[str, Encoded]) -> Tensors:
         return side_by_side(group, [features[k.feature.name] for k in self.schema.group(group)])
+
+
+def _last_items(items: tf.Tensor, histories: Ranges) -> Tensors:
+    """For each history, the hashes of its items that counters count by."""
+    blank_then_items = tf.concat([[""], items], axis=0)
+    ends = histories.starts + histories.lengths
+    return {
+        field: keys.of_texts(
+            tf.gather(blank_then_items, tf.where(histories.lengths >= back, ends - back + 1, 0))
+        )
+        for back, field in enumerate(HISTORY_FIELDS, 1)
+    }
+
+
+def _times(given: Tensors, count: tf.Tensor) -> tf.Tensor:
+    return given["time"] if "time" in given else tf.fill([count], tf.constant(NO_TIME, tf.int64))
 
 
 def _chosen(

@@ -57,13 +57,16 @@ def _inputs_of_signatures(encoder: Encoder) -> dict[str, list[Input]]:
     """A signature's inputs must all be sent, so there is one for each way of calling."""
     inputs = encoder.inputs.values()
     features = [each for each in inputs if each.kind.feature.name in encoder.schema.kinds]
-    return {
+    signatures = {
         "serving_default": [
             each for each in features if each.side == "request" or not each.is_stored
         ],
         "with_attributes": features,
-        "minimal": [each for each in inputs if not each.is_stored],
+        "minimal": [each for each in inputs if not each.is_stored and not each.is_time],
     }
+    if encoder.schema.counting:
+        signatures["with_times"] = [each for each in inputs if not each.is_stored]
+    return signatures
 
 
 def _signature(model: Model, encoder: Encoder, inputs: Iterable[Input]) -> Any:

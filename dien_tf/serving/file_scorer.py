@@ -13,11 +13,14 @@ from numpy.typing import NDArray
 
 from dien_tf.core.batch import Tensors
 from dien_tf.core.sql import quoted
+from dien_tf.data.sources import times
+from dien_tf.data.sources.logs import timestamps
 from dien_tf.data.sources.tables import values
 from dien_tf.data.sources.tables.table_file import TableFile
 from dien_tf.errors import DienError
 from dien_tf.features import Feature, Kind, ids
 from dien_tf.features.kind import UNKNOWN
+from dien_tf.features.times import NO_TIME
 from dien_tf.models import Model
 from dien_tf.serving.encoder import Encoder, Input
 
@@ -104,8 +107,10 @@ class FileScorer:
 
     def _columns(self, file: TableFile) -> dict[str, str]:
         """SQL for each of the model's inputs that the file has, and for the user and the label."""
-        columns = {}
+        columns = self._time_columns(file)
         for name, each in self.encoder.inputs.items():
+            if each.is_time:
+                continue
             feature = each.kind.feature
             column = _column_for(each, file)
             if file.has(column):
@@ -122,6 +127,21 @@ class FileScorer:
         if file.has("label"):
             columns["label"] = values.label(file.text("label"), file.table)
         return columns
+
+    def _time_columns(self, file: TableFile) -> dict[str, str]:
+        """A file's times are read if it has those of the histories."""
+        counting = self.model.schema.counting
+        if not counting or not file.has("history_timestamp"):
+            return {}
+        times.install(file.db, counting.time_zone)
+
+        def milliseconds(text: str) -> str:
+            refusal = f"error('a time must be ISO 8601 or an epoch time, not ' || left({text}, 40))"
+            time = timestamps.to_milliseconds(text, file, counting.time_zone)
+            return f"if({text} IS NULL, {NO_TIME}, coalesce({time}, {refusal}))"
+
+        steps = f"[{milliseconds('entry')} FOR entry IN {file.entries('history_timestamp')}]"
+        return {"history_time": steps, "time": milliseconds(file.text("timestamp"))}
 
     def _scores(self, rows: pa.RecordBatch, file: TableFile) -> NDArray[np.float32]:
         lengths = rows["history_item"].value_lengths()

@@ -40,7 +40,8 @@ class Scorer:
             history: Item ids, oldest first.
             candidates: Item ids.
             **others: A request's features by name, as in `user="u1"`. Those of the steps and of
-                the candidates are lists, named `history_FIELD` and `candidate_FIELD`.
+                the candidates are lists, named `history_FIELD` and `candidate_FIELD`. A model
+                with counters also takes `time` and `history_time`, and scores better with them.
         """
         inputs = self._tensors(history, candidates, others)
         self._check_required(inputs)
@@ -68,7 +69,7 @@ class Scorer:
 
     def _check_required(self, given: dict[str, tf.Tensor]) -> None:
         for name, each in self.encoder.inputs.items():
-            if name in given or each.is_stored or each.side == "request":
+            if name in given or each.is_stored or each.is_time or each.side == "request":
                 continue
             if given[f"{each.side}_item"].shape[1]:  # an empty list needs no values
                 raise InvalidOption(

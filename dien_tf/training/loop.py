@@ -1,4 +1,4 @@
-"""Trains to the end of the schedule, and leaves the model at its best validation check."""
+"""Trains until the schedule or the patience ends, and leaves the model at its best check."""
 
 import bisect
 import logging
@@ -16,6 +16,7 @@ from dien_tf.core.batch import Batch
 from dien_tf.core.cluster import Cluster
 from dien_tf.core.progress import progress_bar
 from dien_tf.data.input import schedule
+from dien_tf.data.input.hiding import Hiding
 from dien_tf.data.input.reader import Reader
 from dien_tf.data.store.manifest import Prepared
 from dien_tf.errors import Interrupted
@@ -54,6 +55,7 @@ class Trainer:
             recipe.unknown_rate,
             model.needs_negatives,
             weights=data.manifest.mean_weight is not None,
+            hiding=Hiding.for_training(data, recipe),
         )
         batch_weight = self.schedule.batch_rows * (data.manifest.mean_weight or 1)
         self.stepper = Stepper(model, cluster, batch_weight)
@@ -75,10 +77,20 @@ class Trainer:
             self._go_to_epoch_start(position)
         if position.step:
             _log.info("Resuming at step %d of %d", position.step, self.schedule.steps)
-        if position.step < self.schedule.steps:
+        if not self._is_done(position):
             self._train_from(position, listener)
         self.checkpoint.use_best()
         return position
+
+    def _is_done(self, position: Position) -> bool:
+        if position.step >= self.schedule.steps:
+            return True
+        if not self.recipe.patience or not self._validator:
+            return False
+        since_best = [step for step in self._checks if position.best_step < step <= position.step]
+        # Checks are close together at first, and a model may be slow to start.
+        is_started = position.step >= self.schedule.epoch_starts[1]
+        return is_started and len(since_best) >= self.recipe.patience
 
     def _go_to_epoch_start(self, position: Position) -> None:
         """Other code may have divided an epoch into other steps, so only the rows seen count."""
@@ -94,7 +106,7 @@ class Trainer:
             interrupts.deferred() as signals,
             progress_bar("Training", self.schedule.steps, "step", position.step) as bar,
         ):
-            while position.step < self.schedule.steps:
+            while not self._is_done(position):
                 next_check = self._checks[bisect.bisect_right(self._checks, position.step)]
                 count = min(_STEPS_PER_CALL, next_check - position.step)
                 with listener.profiling_once():

@@ -10,6 +10,7 @@ from dien_tf import metrics
 from dien_tf.data.input.schedule import Schedule
 from dien_tf.data.store import records
 from dien_tf.data.store.manifest import Prepared
+from dien_tf.evaluation import calibration
 from dien_tf.evaluation.scoring import SplitScorer
 from dien_tf.models.calibration import Calibration
 from dien_tf.training.centring import Centring
@@ -52,7 +53,10 @@ class Validator:
         labels, logits = self._scorer.score("validation")
         if np.isnan(logits).any():
             return None
-        scores = Calibration().probabilities(logits)
+        if self._scorer.model.recipe.always_calibrate:  # so judge the scores that will be used
+            scores = calibration.fit(labels, logits, self._weights).probabilities(logits)
+        else:
+            scores = Calibration().probabilities(logits)
         auc, log_loss = metrics.auc(labels, scores), metrics.log_loss(labels, scores, self._weights)
         # With few clicks the AUC is noisy, and can peak when the scores are badly overfitted.
         return Check(auc, log_loss, merit=-log_loss if self._has_real_non_clicks else auc)

@@ -15,7 +15,6 @@ from dien_tf.config import Config, Protocol, Recipe
 from dien_tf.core import stored
 from dien_tf.data.prepare.cache import slug
 from dien_tf.data.store.manifest import Manifest
-from dien_tf.data.store.remote import is_prepared
 from dien_tf.errors import DienError
 from dien_tf.features import Feature
 from dien_tf.workflows.run_folder import (
@@ -55,23 +54,9 @@ def digest(config: Config, manifest: Manifest) -> str:
     return hashlib.sha256(repr(content).encode()).hexdigest()
 
 
-def as_started(config: Config) -> tuple[Config, bool]:
-    """The config with which the run in `out` was begun, and whether format version 1 began it.
-
-    Such a run goes on without the options that came later, and with an embedding for every id.
-    """
-    path = Path(config.execution.out or "", IDENTITY)
-    if not config.execution.out or not path.exists():
-        return config, False
-    version, recorded = stored.read_versioned(path, FORMAT_VERSION)
-    if version > 1:
-        return config, False
-    later = {name: value for name, value in vars(Recipe()).items() if name not in recorded}
-    config = dataclasses.replace(config, recipe=dataclasses.replace(config.recipe, **later))
-    if is_prepared(config.source.dataset):
-        return config, True
-    protocol = dataclasses.replace(config.protocol, min_count=1)
-    return dataclasses.replace(config, protocol=protocol), True
+def is_of_version_1(out: str | None) -> bool:
+    path = Path(out or "", IDENTITY)
+    return bool(out) and path.exists() and stored.read_versioned(path, FORMAT_VERSION)[0] == 1
 
 
 def default_folder(config: Config, manifest: Manifest) -> Path:

@@ -21,12 +21,12 @@ from dien_tf.config import Config, Recipe
 from dien_tf.core import files, stored
 from dien_tf.core.cluster import Cluster
 from dien_tf.data.prepare.cache import prepare
+from dien_tf.data.prepare.purpose import Purpose
 from dien_tf.data.store import records, remote
 from dien_tf.data.store.manifest import Prepared
 from dien_tf.errors import DienError, InvalidOption
 from dien_tf.evaluation import audit, calibration, held_out, importance
 from dien_tf.evaluation.results import Audit, DataFacts, Metrics, Results, Validation
-from dien_tf.models.calibration import Calibration
 from dien_tf.ops.choice import choose_kernel
 from dien_tf.reporting import describe
 from dien_tf.reporting.board import Board
@@ -41,7 +41,6 @@ _log = logging.getLogger(__name__)
 
 
 def run(config: Config) -> runs.Run:
-    config, as_version_1 = claims.as_started(config)
     model_file = config.execution.model_file
     models.find(config.recipe.model, model_file)
     if files.is_remote(config.execution.out):
@@ -53,11 +52,19 @@ def run(config: Config) -> runs.Run:
     if config.retraining.init_from:
         earlier = runs.Run(config.retraining.init_from, model_file)
         check_same_network(earlier.recipe, config.recipe)
-    data = prepare_for_training(config, earlier.data if earlier else None, as_version_1)
+    before = earlier.data if earlier else None
+    purpose = Purpose(
+        with_counters=config.recipe.needs_counted_data,
+        earlier=before,
+        counted_so_far=before,
+        as_version_1=claims.is_of_version_1(config.execution.out),
+    )
+    data = prepare_for_training(config, purpose)
     refit_data = None
     if config.retraining.refit:
         # This is prepared now, because a live log will have grown by the end of training.
-        refit_data = prepare(config.source, config.protocol, data, refit=True)
+        for_refit = dataclasses.replace(purpose, earlier=data, refit=True)
+        refit_data = prepare(config.source, config.protocol, for_refit)
     _log.info("Kernel: %s (%s), on %s", *choose_kernel(config.execution.kernel), cluster)
 
     _check_workers_agree(cluster, claims.digest(config, data.manifest))
@@ -75,10 +82,8 @@ def run(config: Config) -> runs.Run:
     return runs.Run(folder, model_file, dataclasses.asdict(results))
 
 
-def prepare_for_training(
-    config: Config, earlier: Prepared | None = None, as_version_1: bool = False
-) -> Prepared:
-    data = prepare(config.source, config.protocol, earlier, as_version_1=as_version_1)
+def prepare_for_training(config: Config, purpose: Purpose) -> Prepared:
+    data = prepare(config.source, config.protocol, purpose)
     held_out.check_both_classes(data)
     _log.info("%s", aligned(describe.rows(data.manifest)))
     return data
@@ -119,14 +124,15 @@ class _Experiment:
         position = trainer.train(self.board)
         if trainer.checkpoint.from_other_code:
             self.warnings.append("training began with other code, and was resumed with this")
-        if not data.manifest.sampled_negatives:
+        if model.recipe.always_calibrate or not data.manifest.sampled_negatives:
             weights = records.weights(data, "validation")
             model.calibration = calibration.fit(*trainer.scorer.score("validation"), weights)
 
-        labels, logits = trainer.scorer.score("test")
-        scores = model.calibration.probabilities(logits)
-        test = self._test_metrics(labels, logits, scores)
+        scores, test = held_out.tested(trainer.scorer)
+        self.warnings += held_out.size_warnings(data)
         results = self._results(position, test, self._audit(scores))
+        with self._optional("the test with frozen counters"):
+            results = dataclasses.replace(results, frozen=held_out.frozen(trainer.scorer))
         with self._optional("the ranking metrics"):
             ranking = held_out.ranking_metrics(data, "test", scores)
             results = dataclasses.replace(results, ranking=ranking)
@@ -186,7 +192,7 @@ class _Experiment:
         with records.reading(data):
             trainer = Trainer(model, data, self.cluster, self.folder / run_folder.REFIT_CHECKPOINT)
             trainer.train(Board(None))
-            if not data.manifest.sampled_negatives:
+            if model.recipe.always_calibrate or not data.manifest.sampled_negatives:
                 # No unseen rows are left. Seen ones still give the mean, but would hide
                 # overconfidence, so the slope stays the one from validation.
                 labels, logits = trainer.scorer.score("train")
@@ -195,15 +201,6 @@ class _Experiment:
                 slope = tested.calibration.slope
                 model.calibration = calibration.fit_offset(labels, logits, weights, slope)
         return model
-
-    def _test_metrics(
-        self, labels: NDArray[np.int8], logits: NDArray[np.float32], scores: NDArray[np.float32]
-    ) -> Metrics:
-        self.warnings += held_out.size_warnings(self.data)
-        found = held_out.summarize(self.data, "test", labels, scores)
-        uncalibrated = Calibration().probabilities(logits)
-        found["mean_score_before_calibration"] = float(uncalibrated.mean(dtype=float))
-        return msgspec.convert(found, Metrics)
 
     def _audit(self, scores: NDArray[np.float32]) -> Audit | None:
         found = None

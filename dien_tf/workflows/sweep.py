@@ -17,6 +17,7 @@ from dien_tf import models
 from dien_tf.config import Config, Retraining, TableOptions
 from dien_tf.core.runtime import using_tensorflow
 from dien_tf.data.prepare.cache import slug
+from dien_tf.data.prepare.purpose import Purpose
 from dien_tf.data.store.manifest import Manifest
 from dien_tf.errors import DienError, InvalidOption
 from dien_tf.reporting import published
@@ -31,7 +32,9 @@ def table(config: Config, options: TableOptions) -> Table[runs.Run]:
         models.find(name, config.execution.model_file)
     if config.retraining != Retraining():
         raise InvalidOption("a table trains every model afresh, without init_from or refit")
-    data = experiment.prepare_for_training(config)
+    data = experiment.prepare_for_training(
+        config, Purpose(with_counters=config.recipe.needs_counted_data)
+    )
     names = _model_names(options, data.manifest)
     seeds = range(config.recipe.seed, config.recipe.seed + options.seeds)
 

@@ -8,6 +8,7 @@ from dien_tf.core.batch import Tensors
 from dien_tf.core.ranges import Ranges
 from dien_tf.data.store import records
 from dien_tf.data.store.manifest import Prepared
+from dien_tf.features.times import NO_TIME
 
 
 class Histories(NamedTuple):
@@ -21,12 +22,23 @@ class Histories(NamedTuple):
     row_lengths: tf.Tensor  # of the prefix of its history that each row reads
 
 
-def parse(serialized: tf.Tensor, data: Prepared, max_history: int, more: list[str]) -> Histories:
-    """The rows also get the `target/` features named in `more`, such as `time`."""
+def parse(
+    serialized: tf.Tensor, data: Prepared, max_history: int, more: list[str], frozen: bool = False
+) -> Histories:
+    """The rows also get the `target/` features named in `more`, such as `time`.
+
+    With `frozen`, test rows get the counters as they were at the start of the test.
+    """
     groups = {"timeline": ("item", "behaviour"), "target": ("item", "context")}
     layouts = {part: records.layout(data.schema, part, names) for part, names in groups.items()}
     stored = [name for layout in layouts.values() for each in layout.values() for name in each]
     plain = [f"target/{name}" for name in ("label", *more)]
+    counting, counters = (
+        data.schema.counting,
+        "target/frozen_counters" if frozen else "target/counters",
+    )
+    if counting:
+        plain += [counters, "target/request_time", "timeline/time"]
     parsed = records.parse(serialized, [*stored, *plain, "history/length", "history/targets"])
 
     def side_by_side(widths: dict[str, int]) -> tf.Tensor:
@@ -39,6 +51,14 @@ def parse(serialized: tf.Tensor, data: Prepared, max_history: int, more: list[st
         for layout in layouts.values()
     )
     rows |= {name: parsed[f"target/{name}"] for name in more}
+    if counting:
+        rows["counters"] = tf.reshape(parsed[counters], [-1, counting.width])
+        rows["request_time"], timeline["time"] = (
+            parsed["target/request_time"],
+            parsed["timeline/time"],
+        )
+        if data.manifest.ready_histories:  # their steps come without times
+            timeline["time"] = tf.fill(tf.shape(timeline["time"]), tf.constant(NO_TIME, tf.int64))
     rows["label"] = tf.cast(parsed["target/label"], tf.float32)
     starts, whole_lengths, counts = (
         tf.cast(parsed[f"history/{name}"], tf.int32) for name in ("start", "length", "targets")

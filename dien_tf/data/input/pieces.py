@@ -180,10 +180,12 @@ def for_training(data: Prepared, recipe: Recipe) -> Pieces:
     manifest = data.manifest
     # A new negative would take such a value from another moment, which would give it away.
     varying = [feature.name for feature in manifest.features if feature.varies_for_an_item]
-    can_redraw = recipe.prefixes and manifest.sampled_negatives and not varying
+    # Counters depend on the user, the item and the time, so only preparation can count for one.
+    is_counted = recipe.counters and manifest.counting is not None
+    can_redraw = recipe.prefixes and manifest.sampled_negatives and not varying and not is_counted
     # A timeline has no candidate features, so with those its steps cannot become candidates.
     can_expand = can_redraw and not names(manifest.features, "candidate")
-    if recipe.prefixes and manifest.sampled_negatives and not can_expand:
+    if recipe.prefixes and manifest.sampled_negatives and not can_expand and not is_counted:
         _log.info("Candidate or changing fields keep training to the stored targets")
     if can_expand and manifest.last_events_only:
         # A shard holds a random sample of the users, so the first one gives the mean length.

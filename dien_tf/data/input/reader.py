@@ -13,7 +13,14 @@ from dien_tf.core.batch import Batch, Tensors, gathered, renamed
 from dien_tf.core.cluster import Share
 from dien_tf.core.ranges import Ranges
 from dien_tf.data.input import histories
-from dien_tf.data.input.sampling import PopularItems, key_at, random_bits, step_keys, with_unknowns
+from dien_tf.data.input.hiding import Hiding
+from dien_tf.data.input.sampling import (
+    PopularItems,
+    key_at,
+    random_bits,
+    step_keys,
+    with_unknowns,
+)
 from dien_tf.data.input.schedule import Schedule
 from dien_tf.data.store.manifest import Prepared
 
@@ -46,6 +53,8 @@ class Reader:
         unknown_rate: The share of ids that are replaced by the unknown one.
         negatives: Whether to draw an item for each step, for the auxiliary loss.
         weights: Whether to read the rows' weights.
+        hiding: What to take from some histories.
+        frozen: Whether test rows get the counters as they were at the start of the test.
     """
 
     data: Prepared
@@ -55,6 +64,8 @@ class Reader:
     unknown_rate: float = 0.0
     negatives: bool = False
     weights: bool = False
+    hiding: Hiding | None = None
+    frozen: bool = False
 
     def batches(self, first_step: int = 0) -> tf.data.Dataset:
         windows = [w for w in self.schedule.windows if w.first_step + w.steps > first_step]
@@ -149,7 +160,7 @@ class Reader:
         """The shards' histories, and the piece of each. `keys` has random bits for each piece."""
         pieces = self.schedule.pieces
         more = [*pieces.needs, "weight"] if self.weights else [*pieces.needs]
-        stored = histories.parse(serialized, self.data, self.max_history, more)
+        stored = histories.parse(serialized, self.data, self.max_history, more, self.frozen)
         shard_rows = tf.gather([shard.rows for shard in self.schedule.shards], shards)
         return pieces.arrange(stored, shard_rows, keys)
 
@@ -174,6 +185,8 @@ class Reader:
             )
             keys = window.keys[part]
             batch = self._randomised(batch, step_keys(keys, steps), step_keys(keys, rows))
+            if self.hiding:
+                batch = self.hiding.applied(batch, keys, steps, rows)
             bounds -= bounds[0]
             edges = [bounds, tf.gather(step_splits, bounds), tf.gather(row_splits, bounds)]
             return batch, tf.stack(edges, axis=1)

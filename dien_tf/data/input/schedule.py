@@ -1,5 +1,6 @@
 """Which rows each step reads. It follows from the data, the recipe and the seed alone."""
 
+import dataclasses
 import math
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from dien_tf.data.input.pieces import Pieces
 from dien_tf.data.store.manifest import Manifest, Prepared, Shard
 
 WINDOW_SHARDS = 16
+_SMALLEST_BATCH = 64
 
 
 class Window(NamedTuple):
@@ -46,11 +48,14 @@ class Schedule:
             self.epoch_starts.append(step)
 
     def _groups(self, epoch: int) -> list[list[int]]:
-        count = len(self.shards)
+        """Each epoch reads one draw of the negatives."""
+        draw = epoch % (1 + max((shard.draw for shard in self.shards), default=0))
+        places = [place for place, shard in enumerate(self.shards) if shard.draw == draw]
         if self.seed is None:
-            return [[index] for index in range(count)]
-        order = np.random.RandomState([self.seed, epoch]).permutation(count)
-        return [group.tolist() for group in np.array_split(order, math.ceil(count / WINDOW_SHARDS))]
+            return [[place] for place in places]
+        order = np.random.RandomState([self.seed, epoch]).permutation(places)
+        windows = math.ceil(len(places) / WINDOW_SHARDS)
+        return [group.tolist() for group in np.array_split(order, windows)]
 
     @property
     def steps(self) -> int:
@@ -58,7 +63,7 @@ class Schedule:
 
     @property
     def epoch_rows(self) -> float:
-        return sum(map(self.pieces.rows_from, self.shards))
+        return sum(self.pieces.rows_from(shard) for shard in self.shards if shard.draw == 0)
 
     @property
     def batch_rows(self) -> float:
@@ -75,5 +80,10 @@ def for_scoring(manifest: Manifest, split: str, batch_size: int) -> Schedule:
 
 
 def for_training(data: Prepared, recipe: Recipe) -> Schedule:
+    if recipe.least_epoch_steps:
+        rows = max(_SMALLEST_BATCH, data.manifest.total("train") // recipe.least_epoch_steps)
+        recipe = dataclasses.replace(recipe, batch_size=min(recipe.batch_size, rows))
     shards, cut = data.manifest.shards_of("train"), pieces.for_training(data, recipe)
+    if recipe.prefixes:
+        shards += [shard for shard in data.manifest.shards if shard.draw > 0]
     return Schedule(shards, cut, recipe.batch_size, recipe.epochs, recipe.seed)

@@ -13,7 +13,9 @@ import filelock
 from dien_tf.config import Protocol, SourceOptions
 from dien_tf.core import files, full_disk, stored
 from dien_tf.data.prepare.pipeline import Pipeline
+from dien_tf.data.prepare.purpose import Purpose
 from dien_tf.data.sources import find_source
+from dien_tf.data.sources.base import Source
 from dien_tf.data.store import records, remote
 from dien_tf.data.store.manifest import Prepared
 from dien_tf.errors import InvalidOption
@@ -21,35 +23,29 @@ from dien_tf.errors import InvalidOption
 _log = logging.getLogger(__name__)
 
 
-def prepare(
-    options: SourceOptions,
-    protocol: Protocol,
-    earlier: Prepared | None = None,
-    refit: bool = False,
-    as_version_1: bool = False,
+def prepare(options: SourceOptions, protocol: Protocol, purpose: Purpose) -> Prepared:
+    if not remote.is_prepared(options.dataset):
+        source = find_source(options, protocol.data_seed, purpose.as_version_1)
+        return prepare_source(source, options, protocol, purpose)
+    if purpose.earlier or protocol != Protocol():
+        raise InvalidOption(
+            f"{options.dataset} is already prepared; another protocol, init_from, refit and "
+            "evaluate need the raw files"
+        )
+    return _checked(remote.open_prepared(options.dataset))
+
+
+def prepare_source(
+    source: Source, options: SourceOptions, protocol: Protocol, purpose: Purpose
 ) -> Prepared:
-    """`earlier` is the data of a run whose weights will be carried over: its ids are kept.
-
-    With `refit`, the result's training rows are the held-out rows of `earlier`.
-    With `as_version_1`, the features are those that a run of format version 1 began with.
-    """
-    if remote.is_prepared(options.dataset):
-        if earlier or protocol != Protocol():
-            raise InvalidOption(
-                f"{options.dataset} is already prepared; another protocol, init_from and refit "
-                "need the raw files"
-            )
-        return _checked(remote.open_prepared(options.dataset))
-
-    source = find_source(options, protocol.data_seed)
-    pipeline = Pipeline(source, protocol, earlier, refit, options.scheduler, as_version_1)
+    pipeline = Pipeline(source, protocol, purpose, options.scheduler)
     identity = [
         *map(stored.code_digest, ("data", "features")),
         source.name,
         source.identity(),
         dataclasses.asdict(protocol),
+        purpose.identity(),
     ]
-    identity += [earlier and dataclasses.asdict(earlier.manifest), refit, as_version_1]
     name = f"{slug(source.name)}-{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]}"
     if files.is_remote(options.cache_dir):
         data = _in_remote_cache(pipeline, f"{options.cache_dir}".rstrip("/") + f"/prepared/{name}")

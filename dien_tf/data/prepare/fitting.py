@@ -5,10 +5,13 @@ from pathlib import Path
 
 import duckdb
 
+from dien_tf.core.database import one
 from dien_tf.core.sql import quoted
 from dien_tf.data.prepare.protocol import TRAIN
 from dien_tf.errors import DienError
 from dien_tf.features import Feature, Schema, kind_named
+
+_LATEST_SHARE = 0.2  # as much as validation and test hold together
 
 
 def continued(features: list[Feature], earlier: Schema | None) -> list[Feature]:
@@ -22,7 +25,7 @@ def continued(features: list[Feature], earlier: Schema | None) -> list[Feature]:
         resolved.append(dataclasses.replace(feature, options=options))
     if earlier and sorted(map(_described, before.values())) != sorted(map(_described, resolved)):
         theirs, ours = (", ".join(map(_described, each)) for each in (before.values(), resolved))
-        raise DienError(f"the init_from run has the fields {theirs}, and this data has {ours}")
+        raise DienError(f"the earlier run has the fields {theirs}, and this data has {ours}")
     order = list(before)
     return sorted(resolved, key=lambda feature: order.index(feature.name)) if order else resolved
 
@@ -51,3 +54,31 @@ def fit(
         before = earlier.kinds[feature.name] if earlier else None
         fitted = kind_named(feature.kind).fit(feature, counts, min_count, before)
         fitted.to_parquet(folder / feature.file_name, index=False)
+
+
+def turnover(
+    db: duckdb.DuckDBPyConnection, features: list[Feature], earlier: dict[str, float]
+) -> dict[str, float]:
+    """For each categorical field, the share of the latest training targets that bring new ids.
+
+    It foretells how many will be unknown once the model is in use. One new day shows less turnover
+    than there is, so an earlier run's is kept.
+    """
+    if earlier:
+        return earlier
+    trained = f"FROM partitioned WHERE split = {TRAIN} AND was_target"
+    late = int(len(db.sql(trained)) * _LATEST_SHARE)
+    start = one(db, f"SELECT time {trained} ORDER BY time DESC LIMIT 1 OFFSET {late}") or 0
+    shares = {}
+    for feature in features:
+        if feature.kind in ("categorical", "hashed") and feature.scope != "behaviour":
+            column = quoted(feature.name)
+            share = one(
+                db,
+                f"""
+                SELECT sum(late) FILTER (first > {start}) / sum(late) FROM (
+                    SELECT min(time) AS first, count_if(time > {start}) AS late
+                    {trained} AND {column} IS NOT NULL GROUP BY {column})""",
+            )
+            shares[feature.name] = float(share or 0)
+    return shares

@@ -1,4 +1,4 @@
-"""Turns one partition of the users into shards. Partitions do not depend on one another."""
+"""Turns one partition of the users into shards."""
 
 import dataclasses
 import functools
@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dien_tf.data.prepare import negatives
+from dien_tf.data.prepare.counters import Counters
+from dien_tf.data.prepare.protocol import TEST
+from dien_tf.data.prepare.timelines import Arranger, Timelines, hashed
 from dien_tf.data.store import records
 from dien_tf.data.store.manifest import SPLITS, Shard
 from dien_tf.features import Feature, Schema
@@ -20,6 +21,7 @@ from dien_tf.features.feature import names
 from dien_tf.features.schema import encode_column
 
 _SHARD_EVENTS = 130_000
+_COUNTERS_IN_AN_EVENT = 16  # the numbers that take about as much memory as an event
 _MIN_SHARDS = 4  # so that a small set can still be divided among workers
 
 
@@ -31,70 +33,65 @@ class Written(NamedTuple):
 
 @dataclasses.dataclass
 class Partitioner:
+    """Its public methods are the stages. Each takes a partition's place in `partitions`.
+
+    Within a stage the partitions do not depend on one another. Only counters need the first two.
+    """
+
     folder: Path  # holds the vocabularies, and gets the shards
+    partitions: list[Path]
     features: list[Feature]
-    data_seed: int
-    predicts_last_event: bool
-    sampling: negatives.Sampling | None  # None if the log has real non-clicks
+    arranger: Arranger
+    counters: Counters | None
+    _latest: tuple[int, Timelines] | None = None
 
-    def __call__(self, events_folder: Path) -> Written:
-        events = pd.read_parquet(events_folder)
-        events["owner"] = pd.factorize(events["user"], sort=True)[0]
-        events = events.iloc[_in_order(events)].reset_index(drop=True)
+    def ask_counters(self, place: int) -> None:
+        assert self.counters
+        self.counters.ask(place, self._arranged(place), self._schema)
 
-        timeline = events[events["in_history"]]
-        if "history_place" in timeline:
-            timeline = timeline.sort_values(["owner", "history_place"])
-        timeline = timeline.reset_index(drop=True)
-        targets = self._with_histories(events, timeline)
-        rows = self._with_negatives(targets) if self.sampling else targets
-        without_negative = len(targets) - len(rows) // 2 if self.sampling else 0
-        fingerprint = self._fingerprint(timeline, rows)
+    def answer_counters(self, place: int) -> None:
+        assert self.counters
+        self.counters.answer(place)
 
-        rows = rows.reset_index(drop=True)
+    def write_shards(self, place: int) -> Written:
+        arranged = self._arranged(place)
+        timeline, rows = arranged.timeline, arranged.rows
         timeline_columns = self._stored(timeline, names(self.features, "item", "behaviour"))
         row_columns = self._stored(rows, names(self.features, "item", "candidate", "request"))
         if "request" in rows:
             row_columns["request"] = _as_bytes(rows["request"])
         if "row_weight" in rows:
             row_columns["weight"] = rows["row_weight"].to_numpy(np.float32)
+        row_size = 1.0
+        if self.counters:
+            row_columns |= self.counters.collect(place, rows)
+            row_size += self.counters.counting.width / _COUNTERS_IN_AN_EVENT
 
-        shards = []
-        for split, part in rows[["user", "owner", "label", "start", "end"]].groupby(rows["split"]):
+        shards, partition = [], self.partitions[place].name.partition("=")[2]
+        described = rows[["user", "owner", "label", "start", "end"]]
+        for (split, draw), part in described.groupby([rows["split"], rows["draw"]]):
+            kept = [key for key in row_columns if key != "frozen_counters" or split == TEST]
             users = part["owner"].unique()
-            size = len(part) + timeline["owner"].isin(users).sum()
+            size = len(part) * row_size + timeline["owner"].isin(users).sum()
             count = min(len(users), max(_MIN_SHARDS, math.ceil(size / _SHARD_EVENTS)))
             for index, shard_rows in part.groupby(users.searchsorted(part["owner"]) % count):
-                name = f"{SPLITS[split]}-{events_folder.name.partition('=')[2]}-{index}.tfrecord"
-                columns = {key: values[shard_rows.index] for key, values in row_columns.items()}
-                shards.append(
-                    records.write_shard(
-                        self.folder / name, SPLITS[split], timeline_columns, shard_rows, columns
-                    )
+                suffix = f"-draw{draw}" if draw else ""
+                path = self.folder / f"{SPLITS[split]}-{partition}-{index}{suffix}.tfrecord"
+                columns = {key: row_columns[key][shard_rows.index] for key in kept}
+                shard = records.write_shard(
+                    path, SPLITS[split], timeline_columns, shard_rows, columns
                 )
-        return Written(shards, fingerprint, without_negative)
+                shards.append(dataclasses.replace(shard, draw=int(draw)))
+        fingerprint = self._fingerprint(timeline, rows[rows["draw"] == 0])
+        return Written(shards, fingerprint, arranged.without_negative)
 
-    def _with_histories(self, events: pd.DataFrame, timeline: pd.DataFrame) -> pd.DataFrame:
-        """The targets, each with its history's `start` and `end` in `timeline`."""
-        targets = events[events["target"]]
-        owners = targets["owner"]
-        if self.predicts_last_event and "cutoff" not in targets:
-            end = np.flatnonzero(events["in_history"]).searchsorted(targets.index)
-        else:
-            end = _first_at_or_after(timeline, owners, targets.get("cutoff", targets["time"]))
-        start = timeline["owner"].searchsorted(owners)
-        if "since" in targets:
-            start = np.minimum(end, _first_at_or_after(timeline, owners, targets["since"]))
-        return targets.assign(start=start, end=end)
-
-    def _with_negatives(self, targets: pd.DataFrame) -> pd.DataFrame:
-        """Each positive followed by its negative, which has the same history and request."""
-        keys = _hash(targets[["user", "time", "item"]].assign(seed=self.data_seed))
-        assert self.sampling
-        drawn = self.sampling.draw(targets, keys)
-        positives = targets.loc[drawn.index]
-        sampled = positives.assign(label=0, **dict(drawn.items()))
-        return pd.concat([positives, sampled]).sort_index(kind="stable")
+    def _arranged(self, place: int) -> Timelines:
+        """A small log is one partition, which need not be arranged again for the last stage."""
+        latest = self._latest
+        if latest is None or latest[0] != place:
+            self._latest = None  # frees its memory first
+            latest = self._latest = place, self.arranger.arrange(self.partitions[place])
+        return latest[1]
 
     def _fingerprint(self, timeline: pd.DataFrame, rows: pd.DataFrame) -> int:
         first = timeline["owner"].searchsorted(rows["owner"])
@@ -106,7 +103,7 @@ class Partitioner:
         if "row_weight" in rows:
             columns["row_weight"] = None
         targets = rows[list(columns)].assign(start=rows["start"] - first, end=rows["end"] - first)
-        return int(_hash(steps).sum()) + int(_hash(targets).sum())
+        return int(hashed(steps).sum()) + int(hashed(targets).sum())
 
     def _stored(self, frame: pd.DataFrame, features: list[str]) -> records.Columns:
         """The columns that a record holds of these events."""
@@ -125,24 +122,3 @@ class Partitioner:
 def _as_bytes(ids: pd.Series) -> NDArray[np.object_]:
     places, distinct = pd.factorize(ids, use_na_sentinel=False)
     return np.array(pa.array(distinct.fillna(""), pa.string()).cast(pa.binary()))[places]
-
-
-def _in_order(events: pd.DataFrame) -> NDArray[np.uint64]:
-    keys = pa.table({key: events[key] for key in ("owner", "time", "tie")})
-    return pc.sort_indices(keys, [(key, "ascending") for key in keys.column_names]).to_numpy()
-
-
-def _first_at_or_after(
-    timeline: pd.DataFrame, owners: pd.Series, times: pd.Series
-) -> NDArray[np.intp]:
-    """For each owner and time, the place in `timeline` after that owner's earlier behaviours."""
-    order = timeline.get("history_place", timeline["time"])
-    distinct = np.unique(order)
-    stride = len(distinct) + 1
-    keys = timeline["owner"].to_numpy() * stride + distinct.searchsorted(order)
-    return keys.searchsorted(owners.to_numpy() * stride + distinct.searchsorted(times))
-
-
-def _hash(frame: pd.DataFrame) -> NDArray[np.uint64]:
-    # pandas combines a row's columns almost linearly, so mix the result before it is summed.
-    return pd.util.hash_array(pd.util.hash_pandas_object(frame, index=False).to_numpy())

@@ -83,6 +83,29 @@ def find(db: duckdb.DuckDBPyConnection, protocol: Protocol, seen_until: int | No
     return HeldOut(first, validation, test, end, validation_group, test_group)
 
 
+def for_evaluation(
+    db: duckdb.DuckDBPyConnection, protocol: Protocol, own: HeldOut, refit_until: int | None
+) -> HeldOut:
+    """Only a test period, for a finished run whose periods were `own`.
+
+    Unless the protocol pins it, it starts where the run's did, or where its refit ended.
+    """
+    start = _Start(own.test, own.test_group) if refit_until is None else _Start(refit_until)
+    if protocol.test_start:
+        start = _Start(times.instant(db, "test_start", protocol.test_start))
+    first, last = db.sql("SELECT min(time), max(time) FROM events WHERE target").fetchall()[0]
+    if last < start.time:
+        raise DienError(
+            f"this log ends before {times.shown(db, start.time)}, where the rows that the run has "
+            "not seen begin; to score earlier ones, give --test_start"
+        )
+    end = (
+        _days_after(db, start.time, protocol.held_out_days) if protocol.held_out_days else _FOREVER
+    )
+    time, group = max(start, _Start(first))
+    return HeldOut(-_FOREVER, time, time, end, group, group)
+
+
 class _Start(NamedTuple):
     time: int
     group: int = 0

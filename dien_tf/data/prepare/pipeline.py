@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import math
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,12 +17,26 @@ from dien_tf.config import Protocol
 from dien_tf.core import stored
 from dien_tf.core.database import connect, one
 from dien_tf.core.sql import quoted
-from dien_tf.data.prepare import candidates, catalogues, fitting, negatives, periods, workers
+from dien_tf.data.prepare import (
+    candidates,
+    catalogues,
+    continuity,
+    counter_plan,
+    fitting,
+    negatives,
+    periods,
+    pools,
+    workers,
+)
 from dien_tf.data.prepare import protocol as protocols
+from dien_tf.data.prepare.counters import Counters
+from dien_tf.data.prepare.exchange import Exchange
 from dien_tf.data.prepare.partition import Partitioner
+from dien_tf.data.prepare.purpose import Purpose
+from dien_tf.data.prepare.timelines import Arranger
 from dien_tf.data.sources import changes, times
 from dien_tf.data.sources.base import Source
-from dien_tf.data.store.manifest import Manifest, Prepared, description_names
+from dien_tf.data.store.manifest import Manifest, description_names
 from dien_tf.errors import DienError
 from dien_tf.features import Feature, Schema
 
@@ -35,15 +50,15 @@ _log = logging.getLogger(__name__)
 class Pipeline:
     source: Source
     protocol: Protocol
-    earlier: Prepared | None
-    refit: bool
+    purpose: Purpose
     scheduler: str | None
-    as_version_1: bool = False  # for a run that format version 1 began
 
     def write(self, folder: Path) -> None:
-        _log.info("Preparing %s%s", self.source.name, " for the refit" if self.refit else "")
-        if self.earlier and self.refit:
-            changes.check_same_input(self.source, self.earlier.address)
+        _log.info(
+            "Preparing %s%s", self.source.name, " for the refit" if self.purpose.refit else ""
+        )
+        if self.purpose.earlier and self.purpose.refit:
+            changes.check_same_input(self.source, self.purpose.earlier.address)
         folder.mkdir()
         changes.record(self.source, folder)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch_name:
@@ -54,10 +69,18 @@ class Pipeline:
                 events = facts["events"] + self.source.history_steps
                 _partition(db, self.source, events, scratch / "partitions")
                 features = self._fit(db, folder)
-                partitioner = self._partitioner(db, features, folder, scratch)
+                partitioner = self._partitioner(db, features, facts["periods"], folder, scratch)
                 best_auc = _best_auc(db)
-            partitions = sorted((scratch / "partitions").iterdir())
-            written = workers.run(partitioner, partitions, self.scheduler)
+                if facts["periods"]:
+                    earlier = self.purpose.earlier
+                    facts["turnover"] = fitting.turnover(
+                        db, features, earlier.manifest.turnover if earlier else {}
+                    )
+            written = workers.run(partitioner, self.scheduler)
+            shards, counting = [shard for result in written for shard in result.shards], None
+            if partitioner.counters:
+                partitioner.counters.save(folder)
+                counting = counter_plan.scaled(partitioner.counters.counting, folder, shards)
 
         kinds = Schema.read(folder, features).kinds
         Manifest(
@@ -66,15 +89,19 @@ class Pipeline:
             protocol=dataclasses.asdict(self.protocol),
             features=features,
             checksums={
-                name: stored.checksum(folder / name) for name in description_names(features)
+                name: stored.checksum(folder / name)
+                for name in description_names(features, counting)
             },
             sizes={name: kind.embedding_rows for name, kind in kinds.items()},
-            shards=[shard for result in written for shard in result.shards],
+            shards=shards,
             sampled_negatives=not self.source.has_impressions,
             has_times=self.source.has_times,
             without_negative=sum(result.without_negative for result in written),
             best_auc=best_auc,
-            refit=self.refit,
+            refit=self.purpose.refit,
+            counting=counting,
+            default_preset=self.source.default_preset,
+            spec=self.source.stored_spec,
             **facts,
         ).write(folder)
 
@@ -93,7 +120,7 @@ class Pipeline:
             dropped = self.source.load(db)
         split = self.protocol.split or self.source.default_split
         self.protocol = dataclasses.replace(self.protocol, split=split)
-        protocols.check(self.source, self.protocol)
+        protocols.check(self.source, self.protocol, self.purpose.only_test)
         users, events, most, busiest = db.sql("""
             SELECT count(*), sum(events), max(events), arg_max("user", events)
             FROM (SELECT "user", count(*) AS events FROM events GROUP BY "user")""").fetchall()[0]
@@ -124,24 +151,21 @@ class Pipeline:
         return {"days": f"{first} to {last}, {self.source.time_zone}"}
 
     def _assign(self, db: duckdb.DuckDBPyConnection) -> dict[str, Any]:
-        earlier = self.earlier.manifest if self.earlier else None
+        purpose = self.purpose
+        earlier = purpose.earlier.manifest if purpose.earlier else None
         protocols.install_hash(db, self.protocol.data_seed)
-        seen_until = earlier.trained_until if earlier else None
-        held_out = None
-        if self.protocol.split == "time":
-            periods.count_days(db)
-            if earlier and self.refit and earlier.periods:
-                held_out = periods.HeldOut(**earlier.periods)
-            else:
-                held_out = periods.find(db, self.protocol, seen_until)
-        protocols.assign(db, self.source, self.protocol, held_out, self.refit)
-        if earlier and not self.refit:
-            self._check_continues(db, earlier)
+        held_out = self._held_out(db, earlier) if self.protocol.split == "time" else None
+        protocols.assign(db, self.source, self.protocol, held_out, purpose.refit)
+        if earlier and not purpose.refit:
+            continuity.check_same_task(self.source, earlier)
+            if not purpose.only_test:
+                continuity.check_unseen(db, self.protocol, earlier)
         if not held_out:
             trained_until = None
             if self.protocol.split == "given" and self.source.has_times:
                 trained = f"target AND split = {protocols.TRAIN}"
                 trained_until = one(db, f"SELECT max(time) + 1 FROM assigned WHERE {trained}")
+                seen_until = earlier.trained_until if earlier else None
                 trained_until = max(trained_until or 0, seen_until or 0)
             return {"periods": None, "starts_shown": {}, "trained_until": trained_until}
         starts = {"validation": held_out.validation, "test": held_out.test}
@@ -149,70 +173,98 @@ class Pipeline:
         return {
             "periods": held_out._asdict(),
             "starts_shown": {split: times.shown(db, start) for split, start in starts.items()},
-            "trained_until": min(last + 1, held_out.end) if self.refit else held_out.training_end,
+            "trained_until": min(last + 1, held_out.end)
+            if purpose.refit
+            else held_out.training_end,
         }
 
-    def _check_continues(self, db: duckdb.DuckDBPyConnection, earlier: Manifest) -> None:
-        """The earlier run must have learnt the same task, and none of these held-out rows."""
-        if earlier.sampled_negatives == self.source.has_impressions:
-            theirs = "had no" if earlier.sampled_negatives else "had"
-            raise DienError(
-                f"the init_from run's data {theirs} real non-clicks, and this data differs; "
-                "check its label column"
+    def _held_out(self, db: duckdb.DuckDBPyConnection, earlier: Manifest | None) -> periods.HeldOut:
+        periods.count_days(db)
+        if earlier and earlier.periods and self.purpose.only_test:
+            trained_until = earlier.trained_until if earlier.refit else None
+            return periods.for_evaluation(
+                db, self.protocol, periods.HeldOut(**earlier.periods), trained_until
             )
-        if "users" in (self.protocol.split, earlier.protocol["split"]):
-            is_unseen = not earlier.refit and all(
-                earlier.protocol[name] == getattr(self.protocol, name)
-                for name in ("split", "data_seed")
-            )
-        else:
-            held_out = f"target AND split != {protocols.TRAIN}"
-            first = one(db, f"SELECT min(time) FROM assigned WHERE {held_out}")
-            until = earlier.trained_until
-            is_unseen = until is not None and (first is None or first >= until)
-        if not is_unseen:
-            raise DienError(
-                "the init_from run may have trained on these held-out rows; they must be later "
-                "than its training rows, or with --split=users, have its --data_seed and no --refit"
-            )
+        if earlier and earlier.periods and self.purpose.refit:
+            return periods.HeldOut(**earlier.periods)
+        return periods.find(db, self.protocol, earlier.trained_until if earlier else None)
 
     def _fit(self, db: duckdb.DuckDBPyConnection, folder: Path) -> list[Feature]:
         """Settles the features, and writes what every partition needs to know of them."""
         declared = {feature.name: feature for feature in self.source.features}
         user = declared.pop("user", Feature("user", "request"))
         features = [*declared.values(), user] if self._shares_users(db) else [*declared.values()]
-        if self.as_version_1:
+        if self.purpose.as_version_1:
             features = [_without_value(feature) for feature in features]
-        earlier = self.earlier.schema if self.earlier else None
+        earlier = self.purpose.earlier.schema if self.purpose.earlier else None
         features = fitting.continued(features, earlier)
+        if earlier and self.purpose.only_test:
+            features = [kind.feature for kind in earlier.kinds.values()]
+            for name in description_names(features, counting=None):
+                shutil.copyfile(earlier.folder / name, folder / name)
+            return features
         fitting.fit(db, folder, features, self.protocol.min_count, earlier)
         catalogues.store_users(db, folder, features, earlier)
         return catalogues.store_items(db, folder, features, earlier)
 
     def _partitioner(
-        self, db: duckdb.DuckDBPyConnection, features: list[Feature], folder: Path, scratch: Path
+        self,
+        db: duckdb.DuckDBPyConnection,
+        features: list[Feature],
+        held_out: dict[str, int] | None,
+        folder: Path,
+        scratch: Path,
     ) -> Partitioner:
-        source, sampling = self.source, None
-        if not source.has_negatives:
+        scratch, sampling = scratch.resolve(), None
+        if not self.source.has_negatives:
             drawn = candidates.drawn_features(db, features)
-            sampling = negatives.Sampling(
-                scratch.resolve(),
-                drawn,
-                changing=[f.name for f in features if f.name in drawn and f.varies_for_an_item],
-                from_all_events=source.negatives_from_all_events and self.protocol.split == "users",
-            )
+            changing = [f.name for f in features if f.name in drawn and f.varies_for_an_item]
+            sampling = negatives.Sampling(scratch, drawn, changing, self._pool_type())
             sampling.write(db, "partitioned")
-        predicts_last_event = protocols.predicts_last_event(source, self.protocol)
-        return Partitioner(
-            folder.resolve(), features, self.protocol.data_seed, predicts_last_event, sampling
+        partitions = sorted((scratch / "partitions").iterdir())
+        counters = None
+        if self.purpose.with_counters and held_out:
+            exchange = Exchange(scratch, len(partitions))
+            counters = self._counters(db, features, held_out, exchange)
+        arranger = Arranger(
+            self.protocol.data_seed,
+            protocols.predicts_last_event(self.source, self.protocol),
+            sampling,
+            self.purpose.only_test,
+            draws=counter_plan.draws(db) if counters else 1,
         )
+        return Partitioner(folder.resolve(), partitions, features, arranger, counters)
+
+    def _pool_type(self) -> type[pools.Pool]:
+        if self.protocol.split == "time" and not self.purpose.as_version_1:
+            return pools.NextTargets
+        if self.protocol.split == "users" and self.source.negatives_from_all_events:
+            return pools.AllEvents
+        return pools.SamePeriod
+
+    def _counters(
+        self,
+        db: duckdb.DuckDBPyConnection,
+        features: list[Feature],
+        held_out: dict[str, int],
+        exchange: Exchange,
+    ) -> Counters | None:
+        purpose = self.purpose
+        before = purpose.earlier.manifest.counting if purpose.earlier else None
+        if purpose.earlier and not before:  # its weights have no place for them
+            return None
+        saved = counter_plan.continued_from(db, purpose.counted_so_far)
+        frozen_at = held_out["end" if purpose.refit else "test"]
+        counting = counter_plan.plan(db, self.source, features, frozen_at, before)
+        delay = round(self.protocol.counter_delay * 1000)
+        return Counters(counting, delay, self.protocol.data_seed, saved, exchange)
 
     def _shares_users(self, db: duckdb.DuckDBPyConnection) -> bool:
         """Whether the test users are also training users, so that their embeddings are of use."""
         if self.protocol.split != "given":
             return self.protocol.split == "time"
-        if self.earlier:
-            return "user" in self.earlier.manifest.sizes
+        if self.purpose.earlier:
+            return "user" in self.purpose.earlier.manifest.sizes
         share = db.sql(f"""
             SELECT count_if(is_trained) / count(*) FROM (
                 SELECT bool_or(split = {protocols.TRAIN}) AS is_trained FROM partitioned
@@ -234,7 +286,7 @@ def _partition(db: duckdb.DuckDBPyConnection, source: Source, events: int, folde
     count = math.ceil(max(events / _PARTITION_EVENTS, events * mean_bytes / _PARTITION_BYTES))
     db.execute("SET preserve_insertion_order = false")
     db.sql(f"""
-        SELECT * EXCLUDE (user_hash), user_hash // 1000 % {count} AS part
+        SELECT *, user_hash // 1000 % {count} AS part
         FROM assigned""").write_parquet(str(folder), partition_by=["part"])
     files = [str(path) for path in folder.rglob("*.parquet")]
     db.read_parquet(files, hive_partitioning=False).create_view("partitioned")

@@ -14,7 +14,7 @@ _IS_VALIDATION_USER = "user_hash // 100 % 10 = 0"
 _TIME_OPTIONS = ("valid_start", "test_start", "held_out_days", "target_days")
 
 
-def check(source: Source, protocol: Protocol) -> None:
+def check(source: Source, protocol: Protocol, only_test: bool) -> None:
     for name in _TIME_OPTIONS:
         if protocol.split != "time" and getattr(protocol, name) is not None:
             raise InvalidOption(f"{name} needs --split=time")
@@ -25,7 +25,7 @@ def check(source: Source, protocol: Protocol) -> None:
         raise InvalidOption(source.time_doubt)
     if protocol.history_days and source.has_histories:
         raise InvalidOption("history_days cannot apply to histories that come without their times")
-    if protocol.split == "given" and not source.has_own_split:
+    if protocol.split == "given" and not source.has_own_split and not only_test:
         raise InvalidOption("split=given needs a split column, or --test_files")
     if protocol.negative_rate < 1 and not source.has_impressions:
         raise InvalidOption("negative_rate needs a log with real non-clicks")
@@ -62,6 +62,10 @@ def assign(
         "event_hash": f"seeded_hash(concat_ws(chr(31), {content}))",
         "tie": "file_order" if protocol.ties == "file" else "event_hash",
     }
+    # Counters count an event even if the protocol does not keep it as a target.
+    columns["was_target"] = "target"
+    if "is_joined" not in given:
+        columns["is_joined"] = "false"
     if "in_history" not in given:
         columns["in_history"] = "label = 1"
     if "is_copy" not in given:
@@ -76,6 +80,8 @@ def assign(
         columns["split"] = held_out.split
         columns["period"] = "coalesce(_day, 0)"
         target += f" AND time >= {held_out.first_target} AND time < {held_out.end}"
+    elif protocol.split == "given" and not source.has_own_split:  # a finished run's new log
+        columns["split"], columns["period"] = str(TEST), "0"
     elif protocol.split == "given":
         columns["split"] = "coalesce(given_split, 0)::INT"
         if not one(db, f"SELECT true FROM events WHERE given_split = {VALIDATION}"):

@@ -1,21 +1,32 @@
 """Finds the source that `--dataset` names."""
 
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from dien_tf.config import SourceOptions
 from dien_tf.data.sources import amazon2014, amazon_later, authors, download, specs
 from dien_tf.data.sources.base import Source
-from dien_tf.data.sources.demo import Demo
+from dien_tf.data.sources.demo import VERSION_1_SITE, Demo, Site
 from dien_tf.data.sources.logs.event_log import EventLog
 from dien_tf.errors import InvalidOption
 
 
-def find_source(options: SourceOptions, data_seed: int) -> Source:
+def find_source(options: SourceOptions, data_seed: int, as_version_1: bool = False) -> Source:
+    source = _named_by(options, data_seed, as_version_1)
+    if (options.start or options.end) and not isinstance(source, EventLog):
+        raise InvalidOption(f"start and end apply to event files and specs, not to {source.name}")
+    return source
+
+
+def _named_by(options: SourceOptions, data_seed: int, as_version_1: bool) -> Source:
     dataset = options.dataset
     path = Path(dataset)
     edition, _, category = dataset.partition(":")
     if dataset == "demo":
-        return Demo(options.demo_users, options.demo_items, options.demo_pages, data_seed)
+        site = VERSION_1_SITE if as_version_1 else Site()
+        return Demo(options.demo_users, options.demo_items, options.demo_pages, data_seed, site)
     if name := amazon2014.short_name(dataset):
         return amazon2014.Amazon2014(name, options)
     if edition in amazon_later.EDITIONS:
@@ -38,3 +49,20 @@ def find_source(options: SourceOptions, data_seed: int) -> Source:
     raise InvalidOption(
         f"dataset must be a file, a folder or one of {', '.join(known)}, not {dataset!r}"
     )
+
+
+def like_earlier(stored_spec: dict[str, Any], options: SourceOptions) -> Source:
+    """The files of `options.dataset`, read with the spec and the side tables of an earlier log."""
+    content = dict(stored_spec)
+    folder = Path(content.pop("folder"))
+    spec = msgspec.convert(content, specs.Spec)
+    spec.events.files = str(Path(options.data_dir or "", options.dataset).absolute())
+    spec.events.valid_files = spec.events.test_files = spec.start = spec.end = None
+    return EventLog(Path(options.dataset).name, specs.with_flags(spec, options), folder)
+
+
+def is_event_files(dataset: str) -> bool:
+    """Whether it names files of events, and not a spec or a known data set."""
+    path = Path(dataset)
+    is_named = dataset == "demo" or dataset in specs.BUILT_IN
+    return not is_named and path.suffix.lower() not in specs.SUFFIXES

@@ -60,6 +60,7 @@ def short_name(dataset: str) -> str | None:
 
 class Amazon2014(Source):
     default_split = "users"
+    default_preset = "paper"
     negatives_from_all_events = True
 
     def __init__(self, name: str, options: SourceOptions) -> None:

@@ -51,6 +51,7 @@ EDITIONS = {
 
 class AmazonLater(Source):
     default_split = "users"
+    default_preset = "paper"
 
     def __init__(self, edition: str, category: str, options: SourceOptions) -> None:
         if not re.fullmatch(r"\w+", category):

@@ -22,6 +22,7 @@ def is_in(folder: Path) -> bool:
 
 class AuthorsSplit(Source):
     default_split = "users"
+    default_preset = "paper"
     has_times = False
     has_negatives = True
     has_impressions = False

@@ -3,8 +3,9 @@
 import abc
 import functools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -20,6 +21,7 @@ class Source(abc.ABC):
     name: str  # as shown to the user
     features: tuple[Feature, ...] = (ITEM, CATEGORY)
     default_split = "time"
+    default_preset = "tuned"
     time_zone = "UTC"
     has_times = True  # if not, `time` is only an order
     has_negatives = False  # real or sampled by the files' makers; if not, we sample them
@@ -31,12 +33,18 @@ class Source(abc.ABC):
     understood: Mapping[str, str] = {}  # how the input was read, as lines under their headings
     negatives_from_all_events = False  # under the users split
     joined_clicks = 0  # click rows that `load` joined to their impressions
+    counter_keys: Sequence[Sequence[str]] = ()  # besides those that every log gets
     published_counts: tuple[int, int] | None = None  # the paper's users and items
 
     @property
     def has_impressions(self) -> bool:
         """Whether its negatives are real non-clicks."""
         return self.has_negatives
+
+    @property
+    def stored_spec(self) -> dict[str, Any] | None:
+        """JSON that says how to read another log like this one, if it has a spec."""
+        return None
 
     def identity(self) -> object:
         """The `current_identity` at the first call, which is the one that the cache goes by."""
@@ -66,6 +74,8 @@ class Source(abc.ABC):
         since, cutoff     a target's history is from the one and strictly before the other
         history_place     what orders histories, and what those two compare with, instead of time
         is_copy           whether the event repeats one that another history holds
+        is_joined         whether it is a click's own row, or the impression that it was joined to
+        request_time      when a target's request began, if not at `time`
         is_test           the source's own test users
         given_split       the source's own split of rows: 0, 1 or 2
         request           the id of the page that a target was shown on

@@ -22,6 +22,7 @@ _RESERVED |= {"true_probability", "user_hash", "event_hash", "tie", "split", "pe
 _RESERVED |= {"owner", "start", "end", "step", "seed", "targets", "events", "rowid"}
 _RESERVED |= {"behaviours", "trust", "last_order", "dropped", "history", "candidates", "score"}
 _RESERVED |= {"label_number", "given_split", "is_blank", "is_copy", "behaviour_kind", "row_weight"}
+_RESERVED |= {"is_joined", "request_time", "was_target"}
 WAS_CLICKED = Feature("was_clicked", "behaviour", options={"min_count": 1})
 _LONGEST_DELIMITER = 4
 
@@ -100,6 +101,7 @@ class Spec(Strict):
     user_fields: Fields = {}
     context_fields: Fields = {}
     non_clicks_in_history: bool = False
+    counters: list[Annotated[list[str], msgspec.Meta(min_length=1)]] = []
     targets: Annotated[list[str], msgspec.Meta(min_length=1)] | None = None
     time_zone: str = "UTC"
     start: str | int | None = None
@@ -160,7 +162,7 @@ def read(path: Path, options: SourceOptions) -> Spec:
         _check_sections(content)
         spec = msgspec.convert(content, Spec)  # dates have become ISO text
         spec.features()
-        return _with_flags(spec, options)
+        return with_flags(spec, options)
     except (msgspec.MsgspecError, UnicodeDecodeError, DienError) as error:
         where = "the spec" if path.suffix == ".spec" else path
         raise DienError(f"{where}: {str(error).replace('`$.', '`')}") from error
@@ -182,7 +184,7 @@ def _check_keys(given: object, valid: tuple[str, ...], where: str) -> None:
 
 
 def of_file(files: str, options: SourceOptions) -> Spec:
-    return _with_flags(Spec(events=Events(files=files)), options)
+    return with_flags(Spec(events=Events(files=files)), options)
 
 
 def apply_flags(table: Table, options: FileOptions) -> Table:
@@ -198,7 +200,7 @@ def apply_flags(table: Table, options: FileOptions) -> Table:
     return table
 
 
-def _with_flags(spec: Spec, options: SourceOptions) -> Spec:
+def with_flags(spec: Spec, options: SourceOptions) -> Spec:
     apply_flags(spec.events, options)
     _copy_given(options, spec.events, ["time_format", "valid_files", "test_files"])
     _copy_given(options, spec, ["time_zone", "max_dropped", "join_clicks", "start", "end"])

@@ -11,9 +11,9 @@ from dien_tf.errors import InvalidOption
 _AMBIGUOUS = re.compile(r"(19|20)\d\d[01]\d[0-3]\d|.*\d (?!UTC|GMT)[A-Za-z]{3,5}")
 # Seconds, milliseconds, microseconds or nanoseconds: from 1973 to 5138 their ranges do not overlap.
 _MACROS = """
-    CREATE MACRO epoch_to_ms(n) AS try_cast(CASE WHEN abs(n) < 1e11 THEN n * 1000
+    CREATE OR REPLACE MACRO epoch_to_ms(n) AS try_cast(CASE WHEN abs(n) < 1e11 THEN n * 1000
         WHEN abs(n) < 1e14 THEN n WHEN abs(n) < 1e17 THEN n / 1e3 ELSE n / 1e6 END AS BIGINT);
-    CREATE MACRO iso_to_ms(text) AS CASE
+    CREATE OR REPLACE MACRO iso_to_ms(text) AS CASE
         WHEN regexp_matches(text, '^\\d{4}') THEN epoch_ms(try_cast(text AS TIMESTAMPTZ)) END"""
 
 

@@ -9,8 +9,10 @@ from typing import Any
 
 import msgspec
 
+from dien_tf.config import Protocol
 from dien_tf.core import stored
 from dien_tf.features import Feature, Schema
+from dien_tf.features.counters.counting import Counting, file_name
 from dien_tf.features.schema import ITEMS, USERS
 
 FORMAT_VERSION = 2
@@ -30,6 +32,7 @@ class Shard:
     positives: int
     empty_history_rows: int
     weight: float | None = None  # of all its rows, if they have weights
+    draw: int = 0  # training targets may be stored several times, each with other negatives
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +61,10 @@ class Manifest:
     ready_histories: bool = False  # the rows came with their histories
     history_padding: str | None = None  # an id that those were padded with
     understood: dict[str, str] = dataclasses.field(default_factory=dict)  # how the input was read
+    counting: Counting | None = None
+    turnover: dict[str, float] = dataclasses.field(default_factory=dict)  # each field's new ids
+    default_preset: str = "paper"
+    spec: dict[str, Any] | None = None  # of a user's log, with the folder that its paths start from
 
     def write(self, folder: Path) -> None:
         content = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
@@ -69,6 +76,7 @@ class Manifest:
         try:
             if version == 1:
                 content["protocol"]["min_count"] = 1
+                content["protocol"]["counter_delay"] = Protocol.counter_delay
                 content["checksums"] = {}
                 content["features"] = [vars(Feature.of_version_1(**f)) for f in content["fields"]]
             return msgspec.convert(content, cls)
@@ -77,7 +85,7 @@ class Manifest:
 
     @property
     def described_in(self) -> list[str]:
-        return description_names(self.features)
+        return description_names(self.features, self.counting)
 
     @property
     def changing_fields(self) -> list[str]:
@@ -97,16 +105,17 @@ class Manifest:
         return is_by_users and self.sampled_negatives and not self.ready_histories
 
     def shards_of(self, split: str) -> list[Shard]:
-        return [shard for shard in self.shards if shard.split == split]
+        return [shard for shard in self.shards if shard.split == split and shard.draw == 0]
 
     def total(self, split: str, count: str = "rows") -> int:
         return sum(getattr(shard, count) for shard in self.shards_of(split))
 
 
-def description_names(features: list[Feature]) -> list[str]:
-    """The files that, with the manifest, say what the shards' ids mean."""
+def description_names(features: list[Feature], counting: Counting | None) -> list[str]:
+    """The files that a model needs, besides the manifest, to score raw ids."""
     users = [USERS] if any(feature.table_key == "user" for feature in features) else []
-    return [ITEMS, *users, *(feature.file_name for feature in features)]
+    states = map(file_name, counting.saved_times if counting else [])
+    return [ITEMS, *users, *(feature.file_name for feature in features), *states]
 
 
 class Prepared:
@@ -127,7 +136,10 @@ class Prepared:
 
     @functools.cached_property
     def schema(self) -> Schema:
-        return Schema.read(self.folder, self.manifest.features, self.manifest.history_padding)
+        manifest = self.manifest
+        return Schema.read(
+            self.folder, manifest.features, manifest.history_padding, manifest.counting
+        )
 
     @property
     def negative_rate(self) -> float:

@@ -16,11 +16,14 @@ from dien_tf.core.ranges import Ranges
 from dien_tf.data.store.manifest import Prepared, Shard
 from dien_tf.errors import DienError
 from dien_tf.features import Schema
+from dien_tf.features.counters.counting import Counting
 
 Columns = dict[str, NDArray[Any]]
 # A record has a fixed cost, to write and to parse, of several times a typical user's values.
 _RECORD_EVENTS = 16_384
 _LIST_OF_KIND = {"O": "bytes_list", "f": "float_list"}  # by NumPy's letter for a type
+# These have so many numbers that a list would be slow to write, so they are raw float32 bytes.
+_PACKED = ("target/counters", "target/frozen_counters")
 
 
 def write_shard(
@@ -62,8 +65,7 @@ def write_shard(
             for group, columns, splits in groups:
                 for name, values in columns.items():
                     feature = example.features.feature[f"{group}/{name}"]
-                    typed = getattr(feature, _LIST_OF_KIND.get(values.dtype.kind, "int64_list"))
-                    typed.value.extend(values[splits[first] : splits[last]].ravel().tolist())
+                    _fill(feature, f"{group}/{name}", values[splits[first] : splits[last]])
             writer.write(example.SerializeToString(deterministic=True))
     return Shard(
         name=path.name,
@@ -77,6 +79,14 @@ def write_shard(
         empty_history_rows=int((start == end).sum()),
         weight=float(targets["weight"].sum(dtype=float)) if "weight" in targets else None,
     )
+
+
+def _fill(feature: tf.train.Feature, name: str, values: NDArray[Any]) -> None:
+    if name in _PACKED:
+        feature.bytes_list.value.append(values.astype("<f4", copy=False).tobytes())
+    else:
+        typed = getattr(feature, _LIST_OF_KIND.get(values.dtype.kind, "int64_list"))
+        typed.value.extend(values.ravel().tolist())
 
 
 def _run_bounds(*keys: NDArray[np.integer]) -> NDArray[np.intp]:
@@ -102,7 +112,7 @@ def layout(schema: Schema, part: str, groups: tuple[str, ...]) -> dict[str, dict
 
 
 def _dtype(name: str) -> tf.DType:
-    if name in ("user/id", "timeline/raw_item", "target/raw_item", "target/request"):
+    if name in ("user/id", "timeline/raw_item", "target/raw_item", "target/request", *_PACKED):
         return tf.string
     return tf.float32 if name == "target/weight" or "/numbers/" in name else tf.int64
 
@@ -117,6 +127,8 @@ def parse(serialized: tf.Tensor, names: list[str]) -> dict[str, tf.Tensor]:
         for name in [*names, "history/start", "user/behaviours", "user/histories"]
     }
     flat = {name: part.values for name, part in tf.io.parse_example(serialized, features).items()}
+    for name in flat.keys() & _PACKED:
+        flat[name] = tf.io.decode_raw(tf.strings.reduce_join(flat[name]), tf.float32)
     first_steps = tf.cumsum(flat["user/behaviours"], exclusive=True)
     owners = Ranges.consecutive(tf.cast(flat["user/histories"], tf.int32)).owners
     return flat | {"history/start": flat["history/start"] + tf.gather(first_steps, owners)}
@@ -151,7 +163,7 @@ def read_rows(data: Prepared, shard: Shard, raw: bool = True) -> Rows:
         groups["target"].append("request")
     with reading(data):
         parsed = parse(
-            _serialized(data, shard),
+            _serialized(data.path(shard), shard),
             [f"{group}/{name}" for group in groups for name in groups[group]],
         )
     users, timeline, histories, targets = (
@@ -178,7 +190,7 @@ def weights(data: Prepared, split: str) -> NDArray[np.float64]:
         return np.ones(data.manifest.total(split))
     with reading(data):
         parts = [
-            parse(_serialized(data, shard), ["target/weight"])["target/weight"].numpy()
+            parse(_serialized(data.path(shard), shard), ["target/weight"])["target/weight"].numpy()
             for shard in data.manifest.shards_of(split)
         ]
     return np.concatenate(parts, dtype=np.float64) / mean
@@ -186,7 +198,15 @@ def weights(data: Prepared, split: str) -> NDArray[np.float64]:
 
 def history_lengths(data: Prepared, shard: Shard) -> NDArray[np.int64]:
     with reading(data):
-        return parse(_serialized(data, shard), ["history/length"])["history/length"].numpy()
+        return parse(_serialized(data.path(shard), shard), ["history/length"])[
+            "history/length"
+        ].numpy()
+
+
+def read_counters(path: str, shard: Shard, counting: Counting) -> tf.Tensor:
+    """[rows, width], in the order of the shard's rows."""
+    numbers = parse(_serialized(path, shard), ["target/counters"])["target/counters"]
+    return tf.reshape(numbers, [-1, counting.width])
 
 
 def _column(feature: tf.Tensor, width: int) -> Any:
@@ -194,8 +214,8 @@ def _column(feature: tf.Tensor, width: int) -> Any:
     return pa.array(values, pa.string()).to_pandas() if feature.dtype == tf.string else values
 
 
-def _serialized(data: Prepared, shard: Shard) -> tf.Tensor:
-    return tf.data.TFRecordDataset(data.path(shard)).batch(shard.records).get_single_element()
+def _serialized(path: str, shard: Shard) -> tf.Tensor:
+    return tf.data.TFRecordDataset(path).batch(shard.records).get_single_element()
 
 
 def check_sizes(data: Prepared) -> None:
@@ -214,7 +234,7 @@ def reading(data: Prepared) -> Iterator[None]:
     except tf.errors.DataLossError:
         for shard in data.manifest.shards:
             try:
-                _serialized(data, shard)
+                _serialized(data.path(shard), shard)
             except tf.errors.DataLossError as error:
                 raise _damaged(data, shard, "a record fails its checksum") from error
         raise

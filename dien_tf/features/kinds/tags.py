@@ -74,6 +74,9 @@ class Tags(Categorical):
         # A value with no tags reads its first place, which holds the unknown id.
         return Encoded(padded, tf.cast(tf.maximum(tags.row_lengths(), 1), tf.float32)[:, None])
 
+    def counted_text(self, values: tf.Tensor) -> tf.Tensor:
+        return _split(self.feature, values).to_tensor(shape=[None, 1])[:, 0]
+
     def layer(self, width: int) -> keras.layers.Layer:
         return _MeanOfTags(self.id_count, width)
 

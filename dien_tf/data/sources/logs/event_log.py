@@ -2,6 +2,7 @@
 
 import collections
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import msgspec
@@ -38,6 +39,7 @@ class EventLog(Source):
     def __init__(self, name: str, spec: specs.Spec, folder: Path) -> None:
         self.name, self.spec, self.folder = name, spec, folder
         self.features, self.time_zone = spec.features(), spec.time_zone
+        self.counter_keys = spec.counters
         self.understood: dict[str, str] = {}
         self._in_behaviour_log: set[str] = set()
         known = {*specs.ROLES, *pages.ROLES, *_OPTIONAL_ROLES}
@@ -50,6 +52,10 @@ class EventLog(Source):
                 raise DienError(
                     f"columns maps {unknown[0]!r}, which is not one of {', '.join(sorted(known))}"
                 )
+
+    @property
+    def stored_spec(self) -> dict[str, Any]:
+        return {"folder": str(self.folder.resolve()), **msgspec.to_builtins(self.spec)}
 
     def _tables(self) -> list[specs.Table]:
         behaviours = [self.spec.behaviours] if self.spec.behaviours else []

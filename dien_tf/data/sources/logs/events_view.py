@@ -34,19 +34,23 @@ def create(
         columns.append("raw.request")
     if layout.has_weights:
         columns.append("row_weight")
+    if "is_joined" in db.table("raw").columns:
+        columns.append("is_joined")
     if has_own_split:
         columns.append("given_split")
 
-    joins = sides.joins
-    if layout.histories:
-        columns += ready_histories.COLUMNS
-    # A behaviour log may hold the target itself, so a tie with the target must stay out.
-    elif layout.has_requests or spec.delay_seconds or spec.behaviours:
+    joins, request_time = sides.joins, "raw.time"
+    if layout.has_requests:
         joins += """ LEFT JOIN (
             SELECT "user", request, min(time) AS time FROM raw
             WHERE dropped IS NULL AND request IS NOT NULL GROUP BY ALL) pages
             ON raw."user" = pages."user" AND raw.request = pages.request"""
-        delay = round(spec.delay_seconds * 1000)
-        columns.append(f"coalesce(pages.time, raw.time) - {delay} AS cutoff")
+        request_time = "coalesce(pages.time, raw.time)"
+        columns.append(f"{request_time} AS request_time")
+    if layout.histories:
+        columns += ready_histories.COLUMNS
+    # A behaviour log may hold the target itself, so a tie with the target must stay out.
+    elif layout.has_requests or spec.delay_seconds or spec.behaviours:
+        columns.append(f"{request_time} - {round(spec.delay_seconds * 1000)} AS cutoff")
     db.execute(f"""
         CREATE VIEW events AS SELECT {", ".join(columns)} FROM raw {joins} WHERE dropped IS NULL""")
