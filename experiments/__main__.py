@@ -3,7 +3,7 @@
 import runpy
 import sys
 
-COMMANDS = ("run", "prepare", "table", "explain", "predict", "export")
+COMMANDS = ("run", "prepare", "table", "evaluate", "explain", "predict", "export")
 
 
 def main() -> None:
