@@ -27,7 +27,7 @@ _WITHOUT: dict[str, dict[str, Any]] = {
 }
 STUDIES: dict[str, dict[str, dict[str, Any]]] = {
     "ablation": {name: {"preset": "tuned"} | change for name, change in _WITHOUT.items()},
-    "presets": {"`tuned`": {"preset": "tuned"}, "`paper`": {}},
+    "presets": {"`tuned`": {"preset": "tuned"}, "`paper`": {"preset": "paper"}},
     "rocket": {
         "108 units": {"units": 108},
         "32 units with the booster": {"units": 32, "booster_units": 108},
