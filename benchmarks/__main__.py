@@ -170,7 +170,7 @@ def scaling(bench: Bench) -> None:
     found = {}
     for events in (1_000_000, 10_000_000, 100_000_000):
         log = bench.simulated("impressions", events=events)
-        options = log | {"cache_dir": str(bench.scratch / "cache"), "split": "time"}
+        options = log | {"cache_dir": str(bench.scratch / "cache"), "preset": "paper"}
         found[events] = dataclasses.replace(
             bench.command("prepare", **options), name=f"{events:,} events"
         )

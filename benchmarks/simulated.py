@@ -10,7 +10,7 @@ from isal import igzip
 from benchmarks import timing
 from dien_tf.core import files
 from dien_tf.data.sources.amazon2014 import CATEGORIES
-from dien_tf.data.sources.demo import Demo
+from dien_tf.data.sources.demo import Demo, Site
 
 
 class Reviews(NamedTuple):
@@ -85,7 +85,7 @@ def impressions(parent: str, events: int) -> dict[str, str]:
     path = Path(parent, f"impressions-{events}.csv")
     if not path.exists():
         with files.atomic(path) as draft, duckdb.connect(draft.with_name("scratch")) as db:
-            Demo(events // 80, events // 100, 20, seed=0).load(db)
+            Demo(events // 80, events // 100, 20, seed=0, site=Site()).load(db)
             db.sql('SELECT "user", item, category, time, label FROM events').write_csv(str(draft))
     return {"dataset": str(path)}
 

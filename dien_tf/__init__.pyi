@@ -66,6 +66,7 @@ def evaluate(
     run: str | PathLike[str],
     model_file: str | PathLike[str] | None = None,
     test_start: str | int | date | None = None,
+    counter_delay: float | None = None,
     out: str | PathLike[str] | None = None,
     kernel: Literal["auto", "fused", "tf"] | None = "auto",
 ) -> Evaluation:
@@ -105,6 +106,7 @@ def evaluate(
         model_file: The Python file that the run was trained with, if any.
         test_start: Score the rows from this time on. Default: those after the run's validation
             rows.
+        counter_delay: Seconds until counters hold other users' events. Default: the run's.
         out: A new folder for predictions.csv and results.json.
         kernel: The fused ops or their twins.
     """

@@ -362,6 +362,12 @@ class EvaluateOptions(RunOptions, SourceOptions):
     test_start: str | None = option(
         None, "Score the rows from this time on. Default: those after the run's validation rows."
     )
+    counter_delay: float | None = option(
+        None,
+        "Seconds until counters hold other users' events. Default: the run's.",
+        low=0,
+        high=1e9,
+    )
     out: str | None = option(None, "A new folder for predictions.csv and results.json.")
     kernel: str = option("auto", "The fused ops or their twins.", ("auto", "fused", "tf"))
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import dien_tf
 from dien_tf.features.counters import state
-from dien_tf.features.counters.counting import file_name
+from dien_tf.features.counters.counting import HISTORY_FIELDS, file_name
 from tests.support import counted_rows, examples, shared
 
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
@@ -45,7 +45,9 @@ def with_previous_items(log):
         ]
         for row in log.itertuples()
     ]
-    return log.assign(previous=[p[-1] for p in pasts], before_previous=[p[-2] for p in pasts])
+    return log.assign(
+        **{name: [past[-back] for past in pasts] for back, name in enumerate(HISTORY_FIELDS, 1)}
+    )
 
 
 def reading_by_definition(log, row, key, before, labelled):
@@ -98,8 +100,8 @@ def test_a_saved_state_and_later_events_give_the_state_of_them_all(events, saved
     keys, hours, clicks = np.array(events, np.int64).reshape(-1, 3).T
     entries = state.of_events(keys, hours * HOUR, np.column_stack([clicks, clicks >= 0]))
     saved = state.Totals([entries]).state_before(saved_at * HOUR)
-    asked = np.arange(5), np.full(5, 100 * HOUR)
-    resumed = state.Totals([saved, entries[hours >= saved_at]]).read(*asked)
+    asked = np.arange(505) % 5, np.arange(505) // 5 * HOUR
+    resumed = state.ContinuedTotals(saved, saved_at * HOUR, entries).read(*asked)
     np.testing.assert_allclose(resumed, state.Totals([entries]).read(*asked), rtol=1e-5, atol=1e-12)
 
 
@@ -134,6 +136,17 @@ def test_a_negative_is_among_other_users_next_thousand_targets():
     assert len(draws) == 4 and data.manifest.without_negative <= 3 * 30
 
 
+def test_a_negative_is_not_an_item_that_did_not_exist_yet():
+    random, count = np.random.default_rng(0), 4000
+    items = np.arange(count) // 1000 * 30 + random.integers(0, 30, count)  # new ones each day
+    times = START + np.arange(count) * DAY // 1000
+    log = pd.DataFrame({"user": random.integers(0, 99, count), "item": items, "timestamp": times})
+    rows = examples(dien_tf.prepare(dataset=log, **PERIODS), "train")
+    is_new = rows["item"].astype(int).map(log.groupby("item")["timestamp"].min()) >= rows["time"]
+    of_negatives, of_positives = is_new.groupby(rows["label"]).mean()
+    assert of_negatives == pytest.approx(of_positives, abs=0.02)
+
+
 def test_the_split_by_users_and_the_papers_presets_have_neither_counters_nor_times():
     for options in ({"split": "users"}, {"preset": "paper"}, {"protocol": "industrial"}):
         assert dien_tf.prepare(demo_users=100, **options).manifest.counting is None
@@ -147,6 +160,24 @@ def test_only_the_latest_keys_of_a_counter_are_saved(monkeypatch, tmp_path):
     entries = np.load(data.folder / file_name(PERIODS["test_start"]))
     assert (np.diff(entries["key"]) > 0).all()
     assert sorted(entries["last"][:10]) == times[62:72].tolist()
+
+
+def test_a_specs_delay_holds_for_rows_that_bring_their_own_histories():
+    log = pd.DataFrame(
+        {"user": "u", "item": "a", "history": "b", "timestamp": START + np.arange(96) * HOUR}
+    )
+    spec = {"events": {"files": log.assign(label=log.index % 2)}, "delay_seconds": 86_400}
+    data = dien_tf.prepare(dataset=spec, **PERIODS)
+    of_user = counted_rows(data, "test")["counters"][0][data.manifest.counting.columns["user"]]
+    assert of_user[-3] == 48  # the impressions of the first two days, and not of the third
+
+
+def test_a_field_may_have_a_name_that_preparation_has_a_use_for():
+    names = ["draw", "previous", "request_time"]
+    log = pages(0).assign(**{name: lambda rows: rows["user"] for name in names})
+    spec = {"events": {"files": log}, "context_fields": dict.fromkeys(names, "categorical")}
+    rows = examples(dien_tf.prepare(dataset=spec, **PERIODS), "test")
+    assert all(rows[f"field/{name}"].equals(rows["field/user"]) for name in names)
 
 
 def test_a_counter_of_an_unknown_field_names_the_valid_ones():

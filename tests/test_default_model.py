@@ -107,6 +107,13 @@ def test_every_way_of_serving_gives_the_frozen_scores(run, spec, tmp_path):
         assert_close(signatures["with_times"](**tensors)["probability"][0], timed[[row.Index]])
 
 
+def test_a_small_time_is_seconds_whatever_its_type(run):
+    times = (3600, 3600.0, np.int64(3600), "3600")
+    assert {int(run.scorer.batch([], ["1"], time=t).rows["request_time"][0]) for t in times} == {
+        3_600_000
+    }
+
+
 def test_a_time_that_could_be_read_in_two_ways_is_refused(run):
     with pytest.raises(dien_tf.DienError, match=r"time must be a time.*ISO"):
         run.scorer.score([], ["1"], time="01/02/2024")
@@ -157,21 +164,36 @@ def test_a_later_log_goes_on_from_the_runs_counters(run, spec):
     def item_and_user_counters(log, **options):
         path = frames.stored_spec(spec | {"events": spec["events"] | {"files": log}}, None)
         config = Config.from_options({"dataset": path, **options})
-        purpose = Purpose(with_counters=True, earlier=run.data, counted_so_far=run.data)
+        purpose = Purpose(with_counters=True, earlier=run.data)
         rows = counted_rows(prepare(config.source, config.protocol, purpose), "test")
         return np.stack(rows["counters"])[:, : data_columns["user x item"].stop]
 
     data_columns = run.data.manifest.counting.columns
     periods = {"valid_start": START + 21 * DAY // 2, "test_start": START + 11 * DAY}
     whole, new_days = news(12), news(12)[len(news()) :]
-    np.testing.assert_allclose(
-        item_and_user_counters(new_days, **periods),
-        item_and_user_counters(whole, **periods),
-        rtol=1e-5,
-        atol=1e-9,
-    )
+    expected = item_and_user_counters(whole, **periods)
+    for log in (new_days, whole[len(news(7)) :]):
+        np.testing.assert_allclose(
+            item_and_user_counters(log, **periods), expected, rtol=1e-5, atol=1e-9
+        )
     found = dien_tf.evaluate(run=run, dataset=new_days)
     assert found.results.test.rows == len(new_days) and found.results.test.auc > 0.68
+
+
+def test_a_run_that_went_on_from_another_is_reproduced_and_keeps_its_counters(run, spec, tmp_path):
+    new_days = spec | {"events": spec["events"] | {"files": news(12)[len(news()) :]}}
+    later = dien_tf.run(dataset=new_days, init_from=run, epochs=1, out=tmp_path)
+    assert later.results.test.auc > 0.65
+    pd.testing.assert_frame_equal(
+        dien_tf.evaluate(run=later, dataset=new_days).predictions, later.predictions
+    )
+    other_counters = new_days | {"counters": [["topics"]]}
+    with pytest.raises(dien_tf.DienError, match="give the same `counters`"):
+        dien_tf.run(dataset=other_counters, init_from=run)
+    with pytest.raises(dien_tf.DienError, match="need --split=time"):
+        dien_tf.run(dataset=new_days, init_from=run, split="users")
+    with pytest.raises(dien_tf.DienError, match=r"different run \(what is counted"):
+        dien_tf.run(dataset=spec | {"counters": [["topics"]]}, **PERIODS, out=run.folder)
 
 
 def test_evaluate_scores_rows_that_were_trained_on_only_when_told_to(run):

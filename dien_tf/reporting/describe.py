@@ -44,6 +44,8 @@ def rows(manifest: Manifest, splits: Sequence[str] = SPLITS) -> dict[str, str]:
         lines["changing"] = changing_line(manifest.changing_fields)
     if manifest.counting:
         lines["counters"] = ", ".join(manifest.counting.columns)
+        if manifest.counting.continued_at is not None:
+            lines["counters"] += "; going on from those that the earlier run saved"
     if manifest.without_negative:
         lines["left out"] = f"{manifest.without_negative:,} targets with no other item to sample"
     for split in splits:

@@ -95,10 +95,10 @@ class Encoder:
             self._counters = FrozenCounters(counting, schema.folder)
             for field in set(counting.fields) - set(HISTORY_FIELDS):
                 self._kinds[_COUNTED + field] = Counted(schema.kinds[field])
-            inputs += [
-                Input(Time("behaviour", counting.time_zone, counting.frozen_at), "history"),
-                Input(Time("request", counting.time_zone, counting.frozen_at), "request"),
-            ]
+            zone, example = counting.time_zone, counting.frozen_at
+            inputs.append(Input(Time("request", zone, example), "request"))
+            if counting.has_step_times:
+                inputs.append(Input(Time("behaviour", zone, example), "history"))
         self._items = _Catalogue(self._kinds, schema.items, "item")
         self._users = None
         if schema.users is not None:

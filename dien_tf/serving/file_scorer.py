@@ -129,9 +129,11 @@ class FileScorer:
         return columns
 
     def _time_columns(self, file: TableFile) -> dict[str, str]:
-        """A file's times are read if it has those of the histories."""
+        """A file's times are read if it has all those that the model takes."""
         counting = self.model.schema.counting
-        if not counting or not file.has("history_timestamp"):
+        if not counting or not file.has(
+            "history_timestamp" if counting.has_step_times else "timestamp"
+        ):
             return {}
         times.install(file.db, counting.time_zone)
 
@@ -140,8 +142,11 @@ class FileScorer:
             time = timestamps.to_milliseconds(text, file, counting.time_zone)
             return f"if({text} IS NULL, {NO_TIME}, coalesce({time}, {refusal}))"
 
-        steps = f"[{milliseconds('entry')} FOR entry IN {file.entries('history_timestamp')}]"
-        return {"history_time": steps, "time": milliseconds(file.text("timestamp"))}
+        columns = {"time": milliseconds(file.text("timestamp"))}
+        if counting.has_step_times:
+            entries = file.entries("history_timestamp")
+            columns["history_time"] = f"[{milliseconds('entry')} FOR entry IN {entries}]"
+        return columns
 
     def _scores(self, rows: pa.RecordBatch, file: TableFile) -> NDArray[np.float32]:
         lengths = rows["history_item"].value_lengths()

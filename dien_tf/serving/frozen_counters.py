@@ -41,7 +41,7 @@ class FrozenCounters:
         places = tf.searchsorted(self._keys, wanted)
         is_found = tf.equal(tf.gather(self._keys, places), wanted)
         readings = tf.gather(self._readings, tf.where(is_found, places, self._keys.shape[0] - 1))
-        seconds = tf.cast(tf.maximum(times - counting.frozen_at, 1) / 1000, tf.float32)
+        seconds = counting.frozen_staleness(times)
         staleness = tf.where(tf.equal(times, NO_TIME), UNKNOWN_STALENESS, seconds)
         return tf.concat(
             [tf.reshape(readings, [-1, counting.width - 1]), staleness[:, None]], axis=1

@@ -32,7 +32,8 @@ class Time(Kind):
             return NO_TIME
         if isinstance(value, numbers.Real) or (isinstance(value, str) and value.isdecimal()):
             number = float(value)
-            return round(number * 1000 if abs(number) < 1e11 else number)
+            # `clean` would scale epoch seconds too, but their fraction would be lost by then.
+            return round(number * 1000 if 1e8 <= number < 1e11 else number)
         if isinstance(value, str) and not re.fullmatch(_ISO, value):
             raise ValueError(f"{value!r:.40} is neither ISO 8601 nor an epoch time")
         moment = pd.Timestamp(value)

@@ -110,5 +110,5 @@ def _one_request(wanted: Input, value: Any, lengths: dict[str, int]) -> tf.Tenso
         if wanted.side == "request":
             return wanted.kind.tensor([value])
         return tf.expand_dims(wanted.kind.tensor(value), 0)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InvalidOption(f"{wanted.name} must be {wanted.kind.feature.kind}: {error}") from error

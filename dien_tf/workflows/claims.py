@@ -35,6 +35,9 @@ def identity(config: Config, manifest: Manifest) -> dict[str, Any]:
         **manifest.protocol,
         **dataclasses.asdict(config.recipe),
     }
+    if manifest.counting and config.recipe.counters:
+        # Counters also hold events that are no rows, and that the fingerprint leaves out.
+        content["what is counted"] = [list(manifest.counting.columns), manifest.events]
     if config.recipe.model not in models.MODELS and config.execution.model_file:
         content["model_file"] = stored.checksum(Path(config.execution.model_file))
     if config.retraining.init_from:
@@ -52,11 +55,6 @@ def digest(config: Config, manifest: Manifest) -> str:
     """A hash of the identity and the code, so that an edit leads to a new default folder."""
     content = [identity(config, manifest), stored.code_digest()]
     return hashlib.sha256(repr(content).encode()).hexdigest()
-
-
-def is_of_version_1(out: str | None) -> bool:
-    path = Path(out or "", IDENTITY)
-    return bool(out) and path.exists() and stored.read_versioned(path, FORMAT_VERSION)[0] == 1
 
 
 def default_folder(config: Config, manifest: Manifest) -> Path:

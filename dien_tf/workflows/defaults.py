@@ -2,14 +2,12 @@
 
 import dataclasses
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from dien_tf.config import Config, Network, Recipe
-from dien_tf.core import stored
 from dien_tf.data.sources import find_source
 from dien_tf.data.store import remote
-from dien_tf.workflows.run_folder import FORMAT_VERSION, IDENTITY
+from dien_tf.workflows.run_folder import options_of_version_1
 from dien_tf.workflows.runs import Run
 
 
@@ -24,15 +22,23 @@ def resolved(given: Mapping[str, Any]) -> Config:
             # A preset's values can change between releases, and the weights keep their meaning.
             network = {f.name: getattr(earlier.recipe, f.name) for f in dataclasses.fields(Network)}
             defaults = network | {"preset": earlier.results.config["preset"]}
-        # Decay would wear away what the new days are too few to teach again.
-        defaults["weight_decay"] = 0.0
     if begun := _begun_by_version_1(config):
         defaults = {"preset": "paper"} | defaults | begun
     if chosen:
         defaults["preset"] = chosen
     elif "preset" not in defaults:
         defaults["preset"] = _preset_for(config)
+    if config.retraining.init_from:
+        defaults = _for_going_on(defaults["preset"]) | defaults
     return Config.from_options(defaults | options)
+
+
+def _for_going_on(preset: str) -> dict[str, Any]:
+    """Decay and a high rate would wear away what the new days are too few to teach again."""
+    recipe = Config.from_options({"preset": preset}).recipe
+    if not recipe.average_epochs:  # only a preset that averages its weights has so high a rate
+        return {}
+    return {"weight_decay": 0.0, "learning_rate": recipe.learning_rate / 20}
 
 
 def _preset_for(config: Config) -> str:
@@ -43,11 +49,8 @@ def _preset_for(config: Config) -> str:
 
 def _begun_by_version_1(config: Config) -> dict[str, Any]:
     """The options with which such a run in `out` goes on. Those that came later are off."""
-    path = Path(config.execution.out or "", IDENTITY)
-    if not config.execution.out or not path.exists():
-        return {}
-    version, recorded = stored.read_versioned(path, FORMAT_VERSION)
-    if version > 1:
+    recorded = options_of_version_1(config.execution.out)
+    if recorded is None:
         return {}
     options = {name: recorded.get(name, value) for name, value in vars(Recipe()).items()}
     return options if remote.is_prepared(config.source.dataset) else options | {"min_count": 1}

@@ -58,23 +58,28 @@ def evaluate(run: Run, options: EvaluateOptions, given: Collection[str]) -> Eval
     if folder and folder.exists() and any(folder.iterdir()):
         raise DienError(f"{folder} holds other files; choose another --out")
     model = run.load_model(options.kernel)
-    data = _prepared(run, options, given)
+    is_own_log = _is_own_log(run, options)
+    data = _prepared(run, options, given, is_own_log)
     _log.info("%s", summary.aligned(describe.rows(data.manifest, ["test"])))
     held_out.check_both_classes(data, ["test"])
 
     scorer = SplitScorer(model, data, Cluster(Execution(strategy="single")))
     with records.reading(data):
         scores, test = held_out.tested(scorer)
+        rows = pd.concat(held_out.scored_rows(data, "test", scores), ignore_index=True)
+        warnings = held_out.size_warnings(data)
+        if _may_have_trained_on(rows, run.data.manifest, is_own_log and not options.test_start):
+            warnings.append(
+                "the run may have trained on some of these rows, which would flatter it"
+            )
         results = Tested(
             test=test,
             ranking=held_out.ranking_metrics(data, "test", scores),
             frozen=held_out.frozen(scorer),
             data=msgspec.convert(data.manifest, DataFacts, from_attributes=True),
             config=run.results.config | {"dataset": options.dataset},
-            warnings=held_out.size_warnings(data)
-            + _seen_warnings(run.data.manifest, data.manifest),
+            warnings=warnings,
         )
-    rows = pd.concat(held_out.scored_rows(data, "test", scores), ignore_index=True)
     if folder:
         with files.atomic(folder.resolve()) as draft:
             score_files.write(draft / run_folder.PREDICTIONS, [rows])
@@ -82,11 +87,18 @@ def evaluate(run: Run, options: EvaluateOptions, given: Collection[str]) -> Eval
     return Evaluation(results, rows, folder)
 
 
-def _prepared(run: Run, options: EvaluateOptions, given: Collection[str]) -> Prepared:
+def _is_own_log(run: Run, options: EvaluateOptions) -> bool:
+    own, spec = run.results.config["dataset"], run.data.manifest.spec
+    path = Path(options.data_dir or "", options.dataset).resolve()
+    return options.dataset == own or bool(spec and Path(spec["folder"], own).resolve() == path)
+
+
+def _prepared(
+    run: Run, options: EvaluateOptions, given: Collection[str], is_own_log: bool
+) -> Prepared:
     if remote.is_prepared(options.dataset):
         raise DienError(f"{options.dataset} is already prepared, and evaluate needs the raw files")
     manifest, config = run.data.manifest, run.results.config
-    is_own_log = options.dataset == config["dataset"]
     is_version_1 = not manifest.checksums
     own_flags = {name: getattr(options, name) for name in given}
     if manifest.spec and not is_own_log and sources.is_event_files(options.dataset):
@@ -106,21 +118,20 @@ def _prepared(run: Run, options: EvaluateOptions, given: Collection[str]) -> Pre
         test_start=options.test_start,
         held_out_days=protocol.held_out_days if has_end else None,
     )
+    if options.counter_delay is not None:
+        protocol = dataclasses.replace(protocol, counter_delay=options.counter_delay)
     purpose = Purpose(
         with_counters=True,
         earlier=run.data,
-        counted_so_far=run.data,
         only_test=True,
         as_version_1=is_version_1,
     )
     return cache.prepare_source(source, source_options, protocol, purpose)
 
 
-def _seen_warnings(trained: Manifest, tested: Manifest) -> list[str]:
-    if tested.periods and trained.trained_until:
-        may_have_seen = tested.periods["test"] + 1 < trained.trained_until
-    else:
-        may_have_seen = trained.refit
-    if not may_have_seen:
-        return []
-    return ["the run may have trained on some of these rows, which would flatter it"]
+def _may_have_trained_on(rows: pd.DataFrame, trained: Manifest, are_own_test_rows: bool) -> bool:
+    if trained.trained_until is None:  # the split is not by time
+        return trained.refit
+    if are_own_test_rows and not trained.refit:
+        return False
+    return "time" in rows and bool(rows["time"].min() < trained.trained_until)

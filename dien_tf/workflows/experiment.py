@@ -52,12 +52,10 @@ def run(config: Config) -> runs.Run:
     if config.retraining.init_from:
         earlier = runs.Run(config.retraining.init_from, model_file)
         check_same_network(earlier.recipe, config.recipe)
-    before = earlier.data if earlier else None
     purpose = Purpose(
         with_counters=config.recipe.needs_counted_data,
-        earlier=before,
-        counted_so_far=before,
-        as_version_1=claims.is_of_version_1(config.execution.out),
+        earlier=earlier.data if earlier else None,
+        as_version_1=run_folder.options_of_version_1(config.execution.out) is not None,
     )
     data = prepare_for_training(config, purpose)
     refit_data = None
@@ -122,6 +120,8 @@ class _Experiment:
             carry_over(earlier.load_model("tf"), model)
         trainer = Trainer(model, data, self.cluster, folder / run_folder.CHECKPOINT)
         position = trainer.train(self.board)
+        if model.recipe.needs_counted_data and data.manifest.periods and not data.manifest.counting:
+            self.warnings.append("these data were prepared without counters, so the model has none")
         if trainer.checkpoint.from_other_code:
             self.warnings.append("training began with other code, and was resumed with this")
         if model.recipe.always_calibrate or not data.manifest.sampled_negatives:

@@ -43,3 +43,11 @@ def finish(folder: Path, model: models.Model, data: Prepared, results: Results) 
 def write_json(path: Path, content: dict[str, Any]) -> None:
     with files.atomic(path) as draft:
         draft.write_text(json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1) + "\n")
+
+
+def options_of_version_1(out: str | None) -> dict[str, Any] | None:
+    """What the run in `out` was begun with, if format version 1 began it."""
+    if not out or not Path(out, IDENTITY).exists():
+        return None
+    version, recorded = stored.read_versioned(Path(out, IDENTITY), FORMAT_VERSION)
+    return recorded if version == 1 else None

@@ -14,13 +14,13 @@ from dien_tf.features.kind import UNKNOWN
 
 # A caller who updates no counters often sends no times either.
 _NO_TIMES_IF_FRESH, _NO_TIMES_IF_STALE = 0.02, 0.5
-_STREAMS = {"item": 3, "context": 4}  # each group has random bits of its own
+_STREAMS = {"times": 2, "item": 3, "context": 4}  # each has random bits of its own
 _HIGHEST_RATE = 0.98  # the ids that do last still get some training
 
 
 @dataclasses.dataclass
 class Hiding:
-    """Each choice holds for a whole history with its rows, so it says nothing of any label.
+    """Each choice follows from the history's random key, so it says nothing of any label.
 
     Attributes:
         rates: For some fields, the share of histories in which their ids are unknown.
@@ -49,7 +49,7 @@ class Hiding:
             return batch
         is_stale = batch.rows["counters"][:, -1] > 0
         rates = tf.where(is_stale, _NO_TIMES_IF_STALE, _NO_TIMES_IF_FRESH)
-        of_rows = tf.gather(_uniform(keys - 2), rows.owners) < rates
+        of_rows = tf.gather(_uniform(keys - _STREAMS["times"]), rows.owners) < rates
         of_histories = rows.sum(tf.cast(of_rows, tf.int32)) > 0
         return times.hidden(batch, tf.gather(of_histories, steps.owners), of_rows)
 

@@ -33,10 +33,8 @@ def parse(
     layouts = {part: records.layout(data.schema, part, names) for part, names in groups.items()}
     stored = [name for layout in layouts.values() for each in layout.values() for name in each]
     plain = [f"target/{name}" for name in ("label", *more)]
-    counting, counters = (
-        data.schema.counting,
-        "target/frozen_counters" if frozen else "target/counters",
-    )
+    counting = data.schema.counting
+    counters = "target/frozen_counters" if frozen else "target/counters"
     if counting:
         plain += [counters, "target/request_time", "timeline/time"]
     parsed = records.parse(serialized, [*stored, *plain, "history/length", "history/targets"])
@@ -53,11 +51,9 @@ def parse(
     rows |= {name: parsed[f"target/{name}"] for name in more}
     if counting:
         rows["counters"] = tf.reshape(parsed[counters], [-1, counting.width])
-        rows["request_time"], timeline["time"] = (
-            parsed["target/request_time"],
-            parsed["timeline/time"],
-        )
-        if data.manifest.ready_histories:  # their steps come without times
+        rows["request_time"] = parsed["target/request_time"]
+        timeline["time"] = parsed["timeline/time"]
+        if not counting.has_step_times:
             timeline["time"] = tf.fill(tf.shape(timeline["time"]), tf.constant(NO_TIME, tf.int64))
     rows["label"] = tf.cast(parsed["target/label"], tf.float32)
     starts, whole_lengths, counts = (

@@ -25,7 +25,10 @@ def continued(features: list[Feature], earlier: Schema | None) -> list[Feature]:
         resolved.append(dataclasses.replace(feature, options=options))
     if earlier and sorted(map(_described, before.values())) != sorted(map(_described, resolved)):
         theirs, ours = (", ".join(map(_described, each)) for each in (before.values(), resolved))
-        raise DienError(f"the earlier run has the fields {theirs}, and this data has {ours}")
+        raise DienError(
+            f"the earlier run has the fields {theirs}, and this data has {ours}; "
+            "give the spec that it had"
+        )
     order = list(before)
     return sorted(resolved, key=lambda feature: order.index(feature.name)) if order else resolved
 
@@ -66,7 +69,7 @@ def turnover(
     """
     if earlier:
         return earlier
-    trained = f"FROM partitioned WHERE split = {TRAIN} AND was_target"
+    trained = f"FROM partitioned WHERE split = {TRAIN} AND _was_target"
     late = int(len(db.sql(trained)) * _LATEST_SHARE)
     start = one(db, f"SELECT time {trained} ORDER BY time DESC LIMIT 1 OFFSET {late}") or 0
     shares = {}

@@ -69,7 +69,7 @@ class Partitioner:
 
         shards, partition = [], self.partitions[place].name.partition("=")[2]
         described = rows[["user", "owner", "label", "start", "end"]]
-        for (split, draw), part in described.groupby([rows["split"], rows["draw"]]):
+        for (split, draw), part in described.groupby([rows["split"], rows["_draw"]]):
             kept = [key for key in row_columns if key != "frozen_counters" or split == TEST]
             users = part["owner"].unique()
             size = len(part) * row_size + timeline["owner"].isin(users).sum()
@@ -82,7 +82,7 @@ class Partitioner:
                     path, SPLITS[split], timeline_columns, shard_rows, columns
                 )
                 shards.append(dataclasses.replace(shard, draw=int(draw)))
-        fingerprint = self._fingerprint(timeline, rows[rows["draw"] == 0])
+        fingerprint = self._fingerprint(timeline, rows[rows["_draw"] == 0])
         return Written(shards, fingerprint, arranged.without_negative)
 
     def _arranged(self, place: int) -> Timelines:

@@ -94,6 +94,8 @@ def for_evaluation(
     if protocol.test_start:
         start = _Start(times.instant(db, "test_start", protocol.test_start))
     first, last = db.sql("SELECT min(time), max(time) FROM events WHERE target").fetchall()[0]
+    if last < start.time and protocol.test_start:
+        raise DienError(f"test_start is after this log's last row, at {times.shown(db, last)}")
     if last < start.time:
         raise DienError(
             f"this log ends before {times.shown(db, start.time)}, where the rows that the run has "

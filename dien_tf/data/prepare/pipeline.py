@@ -39,6 +39,7 @@ from dien_tf.data.sources.base import Source
 from dien_tf.data.store.manifest import Manifest, description_names
 from dien_tf.errors import DienError
 from dien_tf.features import Feature, Schema
+from dien_tf.features.counters.counting import file_name
 
 MAX_USER_EVENTS = 2_000_000
 _PARTITION_EVENTS = 500_000
@@ -79,7 +80,7 @@ class Pipeline:
             written = workers.run(partitioner, self.scheduler)
             shards, counting = [shard for result in written for shard in result.shards], None
             if partitioner.counters:
-                partitioner.counters.save(folder)
+                partitioner.counters.save()
                 counting = counter_plan.scaled(partitioner.counters.counting, folder, shards)
 
         kinds = Schema.read(folder, features).kinds
@@ -158,6 +159,8 @@ class Pipeline:
         protocols.assign(db, self.source, self.protocol, held_out, purpose.refit)
         if earlier and not purpose.refit:
             continuity.check_same_task(self.source, earlier)
+            if purpose.with_counters and earlier.counting and not held_out:
+                raise DienError("the earlier run has counters, which need --split=time")
             if not purpose.only_test:
                 continuity.check_unseen(db, self.protocol, earlier)
         if not held_out:
@@ -225,13 +228,13 @@ class Pipeline:
         counters = None
         if self.purpose.with_counters and held_out:
             exchange = Exchange(scratch, len(partitions))
-            counters = self._counters(db, features, held_out, exchange)
+            counters = self._counters(db, features, periods.HeldOut(**held_out), folder, exchange)
         arranger = Arranger(
             self.protocol.data_seed,
             protocols.predicts_last_event(self.source, self.protocol),
             sampling,
             self.purpose.only_test,
-            draws=counter_plan.draws(db) if counters else 1,
+            draws=counter_plan.draws(db) if counters and not self.purpose.refit else 1,
         )
         return Partitioner(folder.resolve(), partitions, features, arranger, counters)
 
@@ -246,18 +249,19 @@ class Pipeline:
         self,
         db: duckdb.DuckDBPyConnection,
         features: list[Feature],
-        held_out: dict[str, int],
+        held_out: periods.HeldOut,
+        folder: Path,
         exchange: Exchange,
     ) -> Counters | None:
-        purpose = self.purpose
-        before = purpose.earlier.manifest.counting if purpose.earlier else None
-        if purpose.earlier and not before:  # its weights have no place for them
+        earlier = self.purpose.earlier
+        if earlier and not earlier.manifest.counting:  # its weights have no place for them
             return None
-        saved = counter_plan.continued_from(db, purpose.counted_so_far)
-        frozen_at = held_out["end" if purpose.refit else "test"]
-        counting = counter_plan.plan(db, self.source, features, frozen_at, before)
+        counting = counter_plan.plan(db, self.source, features, held_out, self.purpose)
+        if earlier and counting.continued_at is not None:
+            name = file_name(counting.continued_at)
+            shutil.copyfile(earlier.folder / name, folder / name)
         delay = round(self.protocol.counter_delay * 1000)
-        return Counters(counting, delay, self.protocol.data_seed, saved, exchange)
+        return Counters(counting, delay, self.protocol.data_seed, folder.resolve(), exchange)
 
     def _shares_users(self, db: duckdb.DuckDBPyConnection) -> bool:
         """Whether the test users are also training users, so that their embeddings are of use."""

@@ -16,7 +16,8 @@ from dien_tf.core.sql import quoted
 _ENTRIES = "pool.arrow"
 _NEARBY_EVENTS = 1000
 _ATTEMPTS = 200
-_ATTEMPTS_BEFORE_WIDENING = 20
+_STRICT_ATTEMPTS = 80  # later ones take any item, from further and further ahead
+_ATTEMPTS_AT_EACH_REACH = 12
 _NO_ENTRY = -1
 # From some targets' places, random bits for each and the attempt's number, to an entry for each.
 Proposer = Callable[[NDArray[np.intp], NDArray[np.int64], int], NDArray[np.integer]]
@@ -113,6 +114,8 @@ class NextTargets(Pool):
     """Other users' next thousand targets in the same split.
 
     An earlier event has been counted and its target has not, so counters could tell them apart.
+    A later event may be of an item that did not exist yet, which would be too easy a negative. So
+    a negative is new to the log only if its positive is.
     """
 
     _COLUMNS = ("time", "user_hash", "entry")
@@ -122,6 +125,7 @@ class NextTargets(Pool):
         self._times, self._users, self._entry_of = (
             np.load(folder / f"pool-{name}.npy", mmap_mode="r") for name in self._COLUMNS
         )
+        self._first_times = self._table["_first_time"].to_numpy()
         self._split_starts = np.load(folder / "pool-splits.npy")
 
     @classmethod
@@ -131,8 +135,9 @@ class NextTargets(Pool):
         columns = quoted(*drawn)
         db.execute(f"""
             CREATE TABLE pool AS SELECT *, row_number() OVER (ORDER BY {columns}) - 1 AS _entry
-            FROM (SELECT DISTINCT {columns} FROM {table} WHERE target)""")
-        _write_entries(db.sql(f"SELECT {columns} FROM pool ORDER BY _entry"), folder)
+            FROM (SELECT DISTINCT {columns} FROM {table} WHERE target)
+            JOIN (SELECT item, min(time) AS _first_time FROM {table} GROUP BY item) USING (item)""")
+        _write_entries(db.sql(f"SELECT {columns}, _first_time FROM pool ORDER BY _entry"), folder)
         sizes = dict(db.sql(f"SELECT split, count_if(target) FROM {table} GROUP BY 1").fetchall())
         starts = np.cumsum([0, *(sizes.get(split, 0) for split in range(3))])
         np.save(folder / "pool-splits.npy", starts)
@@ -161,6 +166,9 @@ class NextTargets(Pool):
         users, end = targets["user_hash"].to_numpy(), self._split_starts[splits + 1]
         tie_start = np.maximum(self._times.searchsorted(times), self._split_starts[splits])
         tie_end = np.minimum(self._times.searchsorted(times, side="right"), end)
+        items = self._entries["item"]
+        own_entries = pc.index_in(pa.array(targets["item"], items.type), items).to_numpy()
+        is_new = self._first_times[own_entries] >= times
         # Among the targets of its own instant, which none has counted, any place will do.
         own_place = tie_start + _bits(~keys) % (tie_end - tie_start)
 
@@ -168,11 +176,16 @@ class NextTargets(Pool):
             places: NDArray[np.intp], bits: NDArray[np.int64], attempt: int
         ) -> NDArray[np.integer]:
             # One user's events may fill the nearest thousand.
-            reach = _NEARBY_EVENTS * 2 ** (attempt // _ATTEMPTS_BEFORE_WIDENING)
+            widenings = max(0, attempt - _STRICT_ATTEMPTS) // _ATTEMPTS_AT_EACH_REACH
+            reach = _NEARBY_EVENTS * 2**widenings
             last = np.minimum(own_place[places] + reach, end[places])
             first = np.maximum(last - reach, tie_start[places])
             events = first + bits % (last - first)
-            return np.where(self._users[events] == users[places], _NO_ENTRY, self._entry_of[events])
+            entries = self._entry_of[events]
+            is_refused = self._users[events] == users[places]
+            if attempt < _STRICT_ATTEMPTS:
+                is_refused |= (self._first_times[entries] >= times[places]) != is_new[places]
+            return np.where(is_refused, _NO_ENTRY, entries)
 
         return propose
 

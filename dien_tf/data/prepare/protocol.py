@@ -63,9 +63,8 @@ def assign(
         "tie": "file_order" if protocol.ties == "file" else "event_hash",
     }
     # Counters count an event even if the protocol does not keep it as a target.
-    columns["was_target"] = "target"
-    if "is_joined" not in given:
-        columns["is_joined"] = "false"
+    columns["_was_target"] = "target"
+    columns["_is_joined"] = "_shown_time IS NOT NULL" if "_shown_time" in given else "false"
     if "in_history" not in given:
         columns["in_history"] = "label = 1"
     if "is_copy" not in given:

@@ -11,8 +11,7 @@ class Purpose:
 
     Attributes:
         with_counters: Data that are split by time get counters.
-        earlier: The data of a run whose weights will be used. Its ids are kept.
-        counted_so_far: The data of a run whose counters a later log goes on from.
+        earlier: The data of a run whose weights will be used. Its ids and counters are kept.
         refit: The training rows are the held-out rows of `earlier`.
         only_test: There are only test rows, with the features exactly as `earlier` fitted them.
         as_version_1: The features and the negatives are those that format version 1 had.
@@ -20,7 +19,6 @@ class Purpose:
 
     with_counters: bool = False
     earlier: Prepared | None = None
-    counted_so_far: Prepared | None = None
     refit: bool = False
     only_test: bool = False
     as_version_1: bool = False

@@ -19,7 +19,7 @@ class Timelines(NamedTuple):
 
     events: pd.DataFrame
     timeline: pd.DataFrame  # the events that enter histories
-    rows: pd.DataFrame  # each with its `draw`, and its history's `start` and `end` in the timeline
+    rows: pd.DataFrame  # each with its `_draw`, and its history's `start` and `end` in the timeline
     without_negative: int  # targets that were left out
 
 
@@ -48,7 +48,7 @@ class Arranger:
             targets["end"] = np.flatnonzero(events["in_history"]).searchsorted(targets.index)
             targets["start"] = targets[["start", "end"]].min(axis=1)
         if not self.sampling:
-            return Timelines(events, timeline, targets.assign(draw=0).reset_index(drop=True), 0)
+            return Timelines(events, timeline, targets.assign(_draw=0).reset_index(drop=True), 0)
         draws = [self._with_negatives(targets, self.sampling, draw) for draw in range(self.draws)]
         rows = pd.concat(draws, ignore_index=True)
         return Timelines(events, timeline, rows, len(targets) - len(draws[0]) // 2)
@@ -64,7 +64,7 @@ class Arranger:
         drawn = sampling.draw(targets, keys)
         positives = targets.loc[drawn.index]
         sampled = positives.assign(label=0, **dict(drawn.items()))
-        return pd.concat([positives, sampled]).sort_index(kind="stable").assign(draw=draw)
+        return pd.concat([positives, sampled]).sort_index(kind="stable").assign(_draw=draw)
 
 
 def with_histories(events: pd.DataFrame, timeline: pd.DataFrame) -> pd.DataFrame:

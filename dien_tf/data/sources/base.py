@@ -74,8 +74,9 @@ class Source(abc.ABC):
         since, cutoff     a target's history is from the one and strictly before the other
         history_place     what orders histories, and what those two compare with, instead of time
         is_copy           whether the event repeats one that another history holds
-        is_joined         whether it is a click's own row, or the impression that it was joined to
-        request_time      when a target's request began, if not at `time`
+        _shown_time       of a click's own row, and of the impression that it was joined to
+        _request_time     when a target's request began, if not at `time`
+        _known_before     a target's counters hold only earlier events; by default, than its request
         is_test           the source's own test users
         given_split       the source's own split of rows: 0, 1 or 2
         request           the id of the page that a target was shown on

@@ -22,7 +22,6 @@ _RESERVED |= {"true_probability", "user_hash", "event_hash", "tie", "split", "pe
 _RESERVED |= {"owner", "start", "end", "step", "seed", "targets", "events", "rowid"}
 _RESERVED |= {"behaviours", "trust", "last_order", "dropped", "history", "candidates", "score"}
 _RESERVED |= {"label_number", "given_split", "is_blank", "is_copy", "behaviour_kind", "row_weight"}
-_RESERVED |= {"is_joined", "request_time", "was_target"}
 WAS_CLICKED = Feature("was_clicked", "behaviour", options={"min_count": 1})
 _LONGEST_DELIMITER = 4
 

@@ -106,6 +106,35 @@ class Totals:
         return places, places >= self._key_starts[key_places]
 
 
+class ContinuedTotals:
+    """A log's events after a saved state, which holds every event before its `time`.
+
+    The log may reach back before that. Only readings of those earlier times count its own events
+    from then, so none is counted twice.
+    """
+
+    def __init__(self, saved: Entries, time: int, events: Entries) -> None:
+        is_earlier = events["last"] < time
+        self._time = time
+        self._earlier = Totals([events[is_earlier]])
+        self._later = Totals([saved, events[~is_earlier]])
+
+    def read(self, keys: NDArray[np.int64], times: NDArray[np.int64]) -> NDArray[np.float32]:
+        found, is_earlier = self._later.read(keys, times), times < self._time
+        found[is_earlier] = self._earlier.read(keys[is_earlier], times[is_earlier])
+        return found
+
+    def state_before(self, time: int) -> Entries:
+        return (self._earlier if time < self._time else self._later).state_before(time)
+
+
+def latest(entries: Entries, count: int) -> Entries:
+    """Those with the latest events, in their own order."""
+    if len(entries) <= count:
+        return entries
+    return entries[np.sort(entries["last"].argsort(kind="stable")[-count:])]
+
+
 def _places_in(ordered: NDArray[np.integer], values: NDArray[np.integer]) -> NDArray[np.intp]:
     """`searchsorted`, which is several times faster when the values are in order too."""
     order = values.argsort()

@@ -138,7 +138,7 @@ def _rewrite(db: duckdb.DuckDBPyConnection, values: list[str]) -> None:
             if(clicked.impression IS NULL, raw.label, 1) AS label,
             raw.in_history AND clicked.impression IS NULL AS in_history,
             raw.target AND joined.click IS NULL AS target),
-            clicked.impression IS NOT NULL OR joined.click IS NOT NULL AS is_joined
+            if(clicked.impression IS NULL, shown.time, raw.time) AS _shown_time
         FROM raw
         LEFT JOIN (SELECT DISTINCT impression FROM joined) clicked ON raw.rowid = clicked.impression
         LEFT JOIN joined ON raw.rowid = joined.click

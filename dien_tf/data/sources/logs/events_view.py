@@ -34,8 +34,8 @@ def create(
         columns.append("raw.request")
     if layout.has_weights:
         columns.append("row_weight")
-    if "is_joined" in db.table("raw").columns:
-        columns.append("is_joined")
+    if "_shown_time" in db.table("raw").columns:
+        columns.append("_shown_time")
     if has_own_split:
         columns.append("given_split")
 
@@ -46,11 +46,14 @@ def create(
             WHERE dropped IS NULL AND request IS NOT NULL GROUP BY ALL) pages
             ON raw."user" = pages."user" AND raw.request = pages.request"""
         request_time = "coalesce(pages.time, raw.time)"
-        columns.append(f"{request_time} AS request_time")
+        columns.append(f"{request_time} AS _request_time")
+    known_before = f"{request_time} - {round(spec.delay_seconds * 1000)}"
+    if spec.delay_seconds:
+        columns.append(f"{known_before} AS _known_before")
     if layout.histories:
         columns += ready_histories.COLUMNS
     # A behaviour log may hold the target itself, so a tie with the target must stay out.
     elif layout.has_requests or spec.delay_seconds or spec.behaviours:
-        columns.append(f"{request_time} - {round(spec.delay_seconds * 1000)} AS cutoff")
+        columns.append(f"{known_before} AS cutoff")
     db.execute(f"""
         CREATE VIEW events AS SELECT {", ".join(columns)} FROM raw {joins} WHERE dropped IS NULL""")
