@@ -1,6 +1,8 @@
 """Prepares a data set if need be, trains a model, and scores the test rows.
 
 python -m experiments.run --dataset=electronics
+
+The defaults below are those of the preset `paper`. Your own logs get `tuned`, which changes some.
 """
 
 import dien_tf

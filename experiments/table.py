@@ -1,6 +1,8 @@
 """Runs several models and seeds, and writes the paper's tables.
 
 python -m experiments.table --dataset=electronics
+
+The defaults below are those of the preset `paper`. Your own logs get `tuned`, which changes some.
 """
 
 import dien_tf

@@ -210,3 +210,8 @@ def test_amazon_keeps_the_papers_preset_even_as_a_prepared_folder(tmp_path):
     for dataset in (options, {"dataset": dien_tf.prepare(**options).folder}):
         assert defaults.resolved(dataset).shortcuts.preset == "paper"
     assert defaults.resolved({}).shortcuts.preset == "tuned"
+
+
+def test_two_replicas_train_on_counters_and_times(spec, tmp_path):
+    run = dien_tf.run(dataset=spec, **PERIODS, cpu_replicas=2, epochs=1, out=tmp_path)
+    assert run.results.replicas == 2 and run.results.test.auc > 0.65

@@ -8,6 +8,7 @@ import duckdb
 from dien_tf.core.database import one
 from dien_tf.core.sql import quoted
 from dien_tf.data.prepare.protocol import TRAIN
+from dien_tf.data.store.manifest import Prepared
 from dien_tf.errors import DienError
 from dien_tf.features import Feature, Schema, kind_named
 
@@ -60,15 +61,15 @@ def fit(
 
 
 def turnover(
-    db: duckdb.DuckDBPyConnection, features: list[Feature], earlier: dict[str, float]
+    db: duckdb.DuckDBPyConnection, features: list[Feature], earlier: Prepared | None
 ) -> dict[str, float]:
     """For each categorical field, the share of the latest training targets that bring new ids.
 
     It foretells how many will be unknown once the model is in use. One new day shows less turnover
     than there is, so an earlier run's is kept.
     """
-    if earlier:
-        return earlier
+    if earlier and earlier.manifest.turnover:
+        return earlier.manifest.turnover
     trained = f"FROM partitioned WHERE split = {TRAIN} AND _was_target"
     late = int(len(db.sql(trained)) * _LATEST_SHARE)
     start = one(db, f"SELECT time {trained} ORDER BY time DESC LIMIT 1 OFFSET {late}") or 0

@@ -18,28 +18,21 @@ from dien_tf.core import stored
 from dien_tf.core.database import connect, one
 from dien_tf.core.sql import quoted
 from dien_tf.data.prepare import (
-    candidates,
     catalogues,
     continuity,
     counter_plan,
     fitting,
-    negatives,
     periods,
-    pools,
     workers,
 )
 from dien_tf.data.prepare import protocol as protocols
-from dien_tf.data.prepare.counters import Counters
-from dien_tf.data.prepare.exchange import Exchange
-from dien_tf.data.prepare.partition import Partitioner
+from dien_tf.data.prepare.partition_setup import Setup
 from dien_tf.data.prepare.purpose import Purpose
-from dien_tf.data.prepare.timelines import Arranger
 from dien_tf.data.sources import changes, times
 from dien_tf.data.sources.base import Source
 from dien_tf.data.store.manifest import Manifest, description_names
 from dien_tf.errors import DienError
 from dien_tf.features import Feature, Schema
-from dien_tf.features.counters.counting import file_name
 
 MAX_USER_EVENTS = 2_000_000
 _PARTITION_EVENTS = 500_000
@@ -70,13 +63,12 @@ class Pipeline:
                 events = facts["events"] + self.source.history_steps
                 _partition(db, self.source, events, scratch / "partitions")
                 features = self._fit(db, folder)
-                partitioner = self._partitioner(db, features, facts["periods"], folder, scratch)
                 best_auc = _best_auc(db)
-                if facts["periods"]:
-                    earlier = self.purpose.earlier
-                    facts["turnover"] = fitting.turnover(
-                        db, features, earlier.manifest.turnover if earlier else {}
-                    )
+                held_out = periods.HeldOut(**facts["periods"]) if facts["periods"] else None
+                setup = Setup(db, self.source, self.protocol, self.purpose, features, held_out)
+                partitioner = setup.partitioner(folder.resolve(), scratch.resolve())
+                if held_out:
+                    facts["turnover"] = fitting.turnover(db, features, self.purpose.earlier)
             written = workers.run(partitioner, self.scheduler)
             shards, counting = [shard for result in written for shard in result.shards], None
             if partitioner.counters:
@@ -172,13 +164,11 @@ class Pipeline:
                 trained_until = max(trained_until or 0, seen_until or 0)
             return {"periods": None, "starts_shown": {}, "trained_until": trained_until}
         starts = {"validation": held_out.validation, "test": held_out.test}
-        last = db.sql("SELECT max(time) FROM events").fetchall()[0][0]
+        refit_until = min(one(db, "SELECT max(time) + 1 FROM events"), held_out.end)
         return {
             "periods": held_out._asdict(),
             "starts_shown": {split: times.shown(db, start) for split, start in starts.items()},
-            "trained_until": min(last + 1, held_out.end)
-            if purpose.refit
-            else held_out.training_end,
+            "trained_until": refit_until if purpose.refit else held_out.training_end,
         }
 
     def _held_out(self, db: duckdb.DuckDBPyConnection, earlier: Manifest | None) -> periods.HeldOut:
@@ -209,59 +199,6 @@ class Pipeline:
         fitting.fit(db, folder, features, self.protocol.min_count, earlier)
         catalogues.store_users(db, folder, features, earlier)
         return catalogues.store_items(db, folder, features, earlier)
-
-    def _partitioner(
-        self,
-        db: duckdb.DuckDBPyConnection,
-        features: list[Feature],
-        held_out: dict[str, int] | None,
-        folder: Path,
-        scratch: Path,
-    ) -> Partitioner:
-        scratch, sampling = scratch.resolve(), None
-        if not self.source.has_negatives:
-            drawn = candidates.drawn_features(db, features)
-            changing = [f.name for f in features if f.name in drawn and f.varies_for_an_item]
-            sampling = negatives.Sampling(scratch, drawn, changing, self._pool_type())
-            sampling.write(db, "partitioned")
-        partitions = sorted((scratch / "partitions").iterdir())
-        counters = None
-        if self.purpose.with_counters and held_out:
-            exchange = Exchange(scratch, len(partitions))
-            counters = self._counters(db, features, periods.HeldOut(**held_out), folder, exchange)
-        arranger = Arranger(
-            self.protocol.data_seed,
-            protocols.predicts_last_event(self.source, self.protocol),
-            sampling,
-            self.purpose.only_test,
-            draws=counter_plan.draws(db) if counters and not self.purpose.refit else 1,
-        )
-        return Partitioner(folder.resolve(), partitions, features, arranger, counters)
-
-    def _pool_type(self) -> type[pools.Pool]:
-        if self.protocol.split == "time" and not self.purpose.as_version_1:
-            return pools.NextTargets
-        if self.protocol.split == "users" and self.source.negatives_from_all_events:
-            return pools.AllEvents
-        return pools.SamePeriod
-
-    def _counters(
-        self,
-        db: duckdb.DuckDBPyConnection,
-        features: list[Feature],
-        held_out: periods.HeldOut,
-        folder: Path,
-        exchange: Exchange,
-    ) -> Counters | None:
-        earlier = self.purpose.earlier
-        if earlier and not earlier.manifest.counting:  # its weights have no place for them
-            return None
-        counting = counter_plan.plan(db, self.source, features, held_out, self.purpose)
-        if earlier and counting.continued_at is not None:
-            name = file_name(counting.continued_at)
-            shutil.copyfile(earlier.folder / name, folder / name)
-        delay = round(self.protocol.counter_delay * 1000)
-        return Counters(counting, delay, self.protocol.data_seed, folder.resolve(), exchange)
 
     def _shares_users(self, db: duckdb.DuckDBPyConnection) -> bool:
         """Whether the test users are also training users, so that their embeddings are of use."""
