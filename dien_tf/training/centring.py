@@ -45,6 +45,9 @@ class Centring:
         sample = next(iter(Reader(data, plan, longest).batches()))
         times = sample.rows.pop("time").numpy()
         order = times.argsort(kind="stable") if manifest.periods else np.arange(len(times))
+        if manifest.counting:  # held-out rows have fresh counters
+            is_fresh = sample.rows["counters"].numpy()[order, -1] == 0
+            order = order[is_fresh] if is_fresh.any() else order
         sample = _rows_of(sample, tf.constant(order[-math.ceil(_LATEST_SHARE * len(order)) :]))
         self._sample = sample.without_labels()
 
