@@ -19,7 +19,13 @@ def test_prepare_shows_rows_and_no_start_up_noise():
 
 def test_export_and_a_tables_workers_make_no_noise(small_run, tmp_path):
     assert command("export", f"--run={small_run.folder}", f"--out={tmp_path}/export").stderr == ""
-    options = SMALL_DATA | {"models": "base", "seeds": 2, "jobs": 2, "out": tmp_path / "table"}
+    options = SMALL_DATA | {
+        "models": "base",
+        "seeds": 2,
+        "jobs": 2,
+        "epochs": 1,
+        "out": tmp_path / "table",
+    }
     result = command("table", *flags(options))
     assert result.returncode == 0 and "absl" not in result.stderr
 

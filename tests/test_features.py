@@ -66,7 +66,7 @@ def test_a_context_field_joined_on_the_item_goes_with_each_candidate(tmp_path, p
     log, campaigns = random_items_with_campaigns()
     spec = {"events": {"files": log}, "tables": [{"files": campaigns, "on": "item"}]}
     spec["context_fields"] = {"campaign": "categorical"}
-    run = dien_tf.run(dataset=spec, preset=preset, **QUICK, out=tmp_path)
+    run = dien_tf.run(dataset=spec, **QUICK | {"preset": preset}, out=tmp_path)
     assert run.results.test.auc == pytest.approx(0.5, abs=0.03)
     stored = run.scorer.score(["1"], ["2", "3", "40"])  # 40 is in the table, and not in the log
     sent = run.scorer.score(["1"], ["2", "3", "new"], candidate_campaign=[2, 3, 0])
@@ -121,7 +121,7 @@ def test_a_rows_weight_counts_in_training(tmp_path):
     log = impressions(0.5, 20, 10_000)
     log["item"], log["label"] = log.index % 2, np.random.default_rng(1).random(len(log)) < 0.5
     log["w"] = np.where(log["label"] == log["item"], 9, 1)
-    run = dien_tf.run(dataset=log, columns="weight=w", epochs=1, out=tmp_path)
+    run = dien_tf.run(dataset=log, columns="weight=w", preset="paper", epochs=1, out=tmp_path)
     # Unweighted, each item is clicked half of the time.
     assert run.scorer.score([], ["0", "1"]) == pytest.approx([0.1, 0.9], abs=0.05)
 
@@ -182,7 +182,7 @@ def test_no_field_gives_a_sampled_negative_away(tmp_path, leak, preset):
         fields = {"context_fields": {"device": "categorical"}}
         fields["candidate_fields"] = {"placement": "categorical"}
     spec = {"events": {"files": log}, **fields}
-    run = dien_tf.run(dataset=spec, split="users", preset=preset, **QUICK, out=tmp_path)
+    run = dien_tf.run(dataset=spec, split="users", **QUICK | {"preset": preset}, out=tmp_path)
     assert run.results.test.auc == pytest.approx(0.5, abs=0.055)  # 3 standard errors
 
 

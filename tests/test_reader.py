@@ -90,7 +90,7 @@ def test_batches_are_even_and_mix_users_when_clicks_are_rare(preset, size):
     data = dien_tf.prepare(dataset=impressions(0.006, 1000, 60_000))
     users = [
         batch.rows["context/ids"][:, 0].numpy()
-        for batch in training_batches(data, preset=preset, epochs=1)
+        for batch in training_batches(data, preset=preset, batch_size=size, epochs=1)
     ]
     assert sum(map(len, users)) == data.manifest.total("train")
     assert all(0.9 * size < len(batch) < 1.1 * size for batch in users)
@@ -109,7 +109,7 @@ def test_a_bots_rows_are_divided_among_batches():
 def test_tuned_keeps_to_max_history_and_batch_size_on_long_timelines(labelled, options):
     log = impressions(0.5, 200, 40_000)
     data = dien_tf.prepare(dataset=log if labelled else log.drop(columns="label"), **options)
-    batches = list(training_batches(data, preset="tuned", epochs=1, max_history=7))
+    batches = list(training_batches(data, preset="tuned", batch_size=1024, epochs=1, max_history=7))
     assert max(batch.lengths.numpy().max() for batch in batches) == 7
     assert np.mean([len(batch.rows["label"]) for batch in batches]) == pytest.approx(1024, rel=0.25)
 
@@ -120,3 +120,13 @@ def test_sharing_prefixes_changes_no_row(data):
         for prefixes in (False, True)
     )
     assert shared == apart
+
+
+def test_tuned_gives_a_small_log_enough_steps_unless_the_batch_size_is_given():
+    data = dien_tf.prepare(dataset=impressions(0.5, 20, 20_000))
+    steps_by_default, steps_if_given = (
+        len(list(training_batches(data, preset="tuned", epochs=1, batch_size=size)))
+        for size in (None, 1024)
+    )
+    assert steps_by_default == pytest.approx(100, abs=2)
+    assert steps_if_given == round(data.manifest.total("train") / 1024)

@@ -9,7 +9,8 @@ from dien_tf.data.prepare.cache import prepare
 from dien_tf.data.prepare.purpose import Purpose
 from dien_tf.data.sources import frames
 from dien_tf.data.store.manifest import SPLITS
-from tests.support import assert_close, examples
+from dien_tf.workflows import defaults
+from tests.support import SMALL_DATA, assert_close, examples
 
 DAY = 86_400
 
@@ -62,7 +63,7 @@ def test_one_new_day_is_divided_between_validation_and_test(yesterday, tmp_path)
     [
         ({"dataset": log(10)}, "no target is later"),
         ({"valid_start": 19_705 * DAY}, "must start then or later"),
-        ({"split": "users"}, "may have trained on these held-out rows"),
+        ({"split": "users"}, "has counters, which need --split=time"),
         ({"gate": "released"}, "has gate=paper"),
         ({"dataset": log(13).assign(category="c")}, "has the fields"),
     ],
@@ -96,3 +97,14 @@ def test_whole_days_retrain_day_after_day_with_the_first_preset(tmp_path):
         new = days[200 * day : 200 * day + 200]
         run = dien_tf.run(dataset=new, init_from=run, **options, out=tmp_path / str(day))
     assert run.recipe.gate == "released" and "106" in set(run.data.schema.kinds["item"].values)
+
+
+def test_a_split_by_users_cannot_follow_one_by_time(small_run, tmp_path):
+    with pytest.raises(dien_tf.DienError, match="may have trained on these held-out rows"):
+        dien_tf.run(**SMALL_DATA, split="users", init_from=small_run, out=tmp_path)
+
+
+def test_tuned_goes_on_gently_unless_told_otherwise(yesterday):
+    recipe = defaults.resolved({"init_from": yesterday}).recipe
+    assert (recipe.learning_rate, recipe.weight_decay) == (yesterday.recipe.learning_rate / 20, 0)
+    assert defaults.resolved({"init_from": yesterday, "learning_rate": 1}).recipe.learning_rate == 1
