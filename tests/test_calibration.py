@@ -57,6 +57,7 @@ def test_the_saved_model_has_the_calibration(small_run):
     assert score == pytest.approx(row["score"], abs=1e-6)
 
 
+@pytest.mark.slow
 def test_another_negative_rate_and_a_refit_keep_the_scale(tmp_path):
     log = impressions(rate=0.05, per_user=20, rows=60_000)
     first = dien_tf.run(
@@ -78,6 +79,7 @@ def test_another_negative_rate_and_a_refit_keep_the_scale(tmp_path):
         assert pd.read_csv(scores.path)["score"].mean() == pytest.approx(0.05, rel=0.15)
 
 
+@pytest.mark.slow
 def test_kuairand(tmp_path):
     run = dien_tf.run(
         dataset=shared("data/logs/kuairand/impressions.parquet"),

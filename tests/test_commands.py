@@ -17,6 +17,7 @@ def test_prepare_shows_rows_and_no_start_up_noise():
     assert result.stderr in ("", "Preparing demo (simulated)\n")
 
 
+@pytest.mark.slow
 def test_export_and_a_tables_workers_make_no_noise(small_run, tmp_path):
     assert command("export", f"--run={small_run.folder}", f"--out={tmp_path}/export").stderr == ""
     options = SMALL_DATA | {

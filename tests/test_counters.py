@@ -194,6 +194,7 @@ REAL_LOGS = {
 
 
 @pytest.mark.parametrize("name", REAL_LOGS)
+@pytest.mark.slow
 def test_a_real_log_with_its_signal_shuffled_scores_chance(name, tmp_path, monkeypatch):
     # One epoch reads one draw of the negatives.
     monkeypatch.setattr("dien_tf.data.prepare.counter_plan._MOST_DRAWS", 1)

@@ -42,6 +42,7 @@ def test_two_workers_make_the_same_updates(on_one_replica, tmp_path):
             assert_close(actual, expected)
 
 
+@pytest.mark.slow
 def test_workers_with_unequal_data_resume_after_one_is_killed(tmp_path):
     # So few users that the shards differ in size, and some workers' steps are empty.
     options = SMALL_RUN | {"demo_users": 7, "demo_pages": 100, "batch_size": 32}

@@ -23,6 +23,7 @@ def categories(data):
     )
 
 
+@pytest.mark.slow
 def test_taobao_runs_and_its_negatives_do_not_leak(tmp_path):
     under_publishers_names(tmp_path, {"UserBehavior.csv.gz": "taobao_UserBehavior.head.csv.gz"})
     results = dien_tf.run(

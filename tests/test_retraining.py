@@ -88,6 +88,7 @@ def test_the_new_days_alone_are_enough(yesterday, whole_days, first_day, end_day
     assert examples(data, "train")["time"].max() < data.manifest.trained_until
 
 
+@pytest.mark.slow
 def test_whole_days_retrain_day_after_day_with_the_first_preset(tmp_path):
     days = log(7).assign(timestamp=lambda rows: rows["timestamp"] // DAY * DAY)
     days["user"] = days.index % 200

@@ -31,6 +31,7 @@ class MaxPool(Model):
 """
 
 
+@pytest.mark.slow
 def test_a_table_with_a_users_model_resumes_and_refuses_other_data(small_run, tmp_path):
     (tmp_path / "mine.py").write_text(MINE)
     options = SMALL_RUN | {"model_file": tmp_path / "mine.py", "models": "mine,dien", "seeds": 2}
@@ -92,6 +93,7 @@ def test_an_option_that_undoes_a_preset_or_protocol_is_named(small_run, tmp_path
     )
 
 
+@pytest.mark.slow
 def test_the_workers_end_when_the_table_is_killed(tmp_path):
     options = SMALL_DATA | {"models": "base", "seeds": 2, "jobs": 2, "epochs": 100_000}
     table = subprocess.Popen(

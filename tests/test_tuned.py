@@ -89,6 +89,7 @@ def test_the_average_forgets_the_initial_weights_and_decay_is_by_the_epoch():
     np.testing.assert_allclose(table.numpy(), 0.25)
 
 
+@pytest.mark.slow
 def test_it_learns_resumes_and_exports(tmp_path, monkeypatch):
     options = SMALL_DATA | {"preset": "tuned", "epochs": 3}
     whole = dien_tf.run(**options, out=tmp_path / "whole")
@@ -119,6 +120,7 @@ def test_the_hint_moves_the_light_network_and_not_the_booster():
     assert_close(gradients[0][1], gradients[1][1], 0)
 
 
+@pytest.mark.slow
 def test_its_scores_keep_their_scale_and_a_refit_improves_them_on_later_rows(tmp_path):
     options = SMALL_DATA | {"preset": "tuned", "demo_users": 800, "demo_items": 200}
     later = examples(dien_tf.prepare(**options, test_start="2024-02-20"), "test")
