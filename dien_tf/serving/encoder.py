@@ -16,7 +16,7 @@ from dien_tf.features.counters import keys
 from dien_tf.features.counters.counting import HISTORY_FIELDS
 from dien_tf.features.schema import encode_column, fallback_column, side_by_side
 from dien_tf.features.times import NO_TIME
-from dien_tf.serving.frozen_counters import Counted, FrozenCounters
+from dien_tf.serving.frozen_counters import FrozenCounters
 from dien_tf.serving.request_times import Time
 
 _MISSING = "(?i)" + "|".join(map(re.escape, MISSING_WORDS))
@@ -94,7 +94,7 @@ class Encoder:
         if counting := schema.counting:
             self._counters = FrozenCounters(counting, schema.folder)
             for field in set(counting.fields) - set(HISTORY_FIELDS):
-                self._kinds[_COUNTED + field] = Counted(schema.kinds[field])
+                self._kinds[_COUNTED + field] = keys.Counted(schema.kinds[field])
             zone, example = counting.time_zone, counting.frozen_at
             inputs.append(Input(Time("request", zone, example), "request"))
             if counting.has_step_times:

@@ -131,9 +131,9 @@ class FileScorer:
     def _time_columns(self, file: TableFile) -> dict[str, str]:
         """A file's times are read if it has all those that the model takes."""
         counting = self.model.schema.counting
-        if not counting or not file.has(
-            "history_timestamp" if counting.has_step_times else "timestamp"
-        ):
+        if not counting:
+            return {}
+        if not file.has("history_timestamp" if counting.has_step_times else "timestamp"):
             return {}
         times.install(file.db, counting.time_zone)
 

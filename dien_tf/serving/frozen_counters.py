@@ -6,22 +6,9 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from dien_tf.features import Encoded, Kind, Text
 from dien_tf.features.counters import keys, state
 from dien_tf.features.counters.counting import UNKNOWN_STALENESS, Counting, file_name
 from dien_tf.features.times import NO_TIME
-
-
-class Counted(Text):
-    """A feature as a part of counters' keys. Its one id is a hash, with no embedding."""
-
-    def __init__(self, kind: Kind) -> None:
-        assert isinstance(kind, Text)
-        super().__init__(kind.feature, kind.fitted)
-        self._kind = kind
-
-    def encode(self, values: tf.Tensor) -> Encoded:
-        return Encoded.of_ids(keys.of_texts(self._kind.counted_text(values)))
 
 
 class FrozenCounters:

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from dien_tf.data.prepare.protocol import TRAIN
 from dien_tf.data.prepare.timelines import Timelines, hashed, with_histories
-from dien_tf.features import Schema, Text
+from dien_tf.features import Schema
 from dien_tf.features.counters import keys
 from dien_tf.features.counters.counting import HISTORY_FIELDS, Counting
+from dien_tf.features.schema import encode_column
 
 # Some training rows get old counters, so that a model also works when nobody updates them.
 _STALE_SHARE = 0.15
@@ -56,10 +57,8 @@ def field_hashes(
 
 
 def _hashes_of(field: str, frame: pd.DataFrame, schema: Schema) -> NDArray[np.int64]:
-    kind = schema.kinds[field]
-    assert isinstance(kind, Text)
-    places, distinct = pd.factorize(frame[field], use_na_sentinel=False)
-    return keys.of_texts(kind.counted_text(kind.tensor(distinct.tolist()))).numpy()[places]
+    hashes, _ = encode_column(keys.Counted(schema.kinds[field]), frame[field])
+    return hashes[:, 0].astype(np.int64, copy=False)
 
 
 def request_times(rows: pd.DataFrame) -> NDArray[np.int64]:

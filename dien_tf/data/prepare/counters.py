@@ -94,7 +94,7 @@ class Counters:
             asked, times, numbers = np.concatenate(questions).T
             exchange.send(f"readings{place}", owner, senders, totals.read(asked, times))
             exchange.send(f"numbers{place}", owner, senders, numbers)
-            for time in counting.saved_times:
+            for time in self._new_state_times:
                 entries = state.latest(
                     totals.state_before(time), MOST_SAVED_KEYS // exchange.parties
                 )
@@ -118,7 +118,7 @@ class Counters:
 
     def save(self) -> None:
         """Joins the owners' states. Each owner has a range of keys, so the whole is in order."""
-        for time in set(self.counting.saved_times) - {self.counting.continued_at}:
+        for time in self._new_state_times:
             paths = [
                 self._part_of_state(time, place, owner)
                 for place in range(len(self.counting.keys))
@@ -130,6 +130,11 @@ class Counters:
             with (self.folder / file_name(time)).open("wb") as file:
                 np.lib.format.write_array_header_1_0(file, header)
                 file.writelines(np.load(path).tobytes() for path in paths)
+
+    @property
+    def _new_state_times(self) -> list[int]:
+        """The state that the counters go on from is in the folder already."""
+        return [time for time in self.counting.saved_times if time != self.counting.continued_at]
 
     def _part_of_state(self, time: int, place: int, owner: int) -> Path:
         return self.exchange.folder / f"state{place}-{time}-{owner}.npy"

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
+from dien_tf.features.kind import Encoded, Kind, Text
+
 NO_KEY = -1  # one of the fields has no value
 HASH_BITS = 57
 MOST_COUNTERS = 2 ** (63 - HASH_BITS)
@@ -19,6 +21,18 @@ def of_texts(texts: tf.Tensor) -> tf.Tensor:
     texts = tf.where(tf.equal(texts, "true"), "1", tf.where(tf.equal(texts, "false"), "0", texts))
     hashes = tf.strings.to_hash_bucket_fast(texts, 2**HASH_BITS)
     return tf.where(tf.equal(texts, ""), tf.constant(NO_KEY, tf.int64), hashes)
+
+
+class Counted(Text):
+    """A feature as a part of counters' keys. Its one id is a hash, with no embedding."""
+
+    def __init__(self, kind: Kind) -> None:
+        assert isinstance(kind, Text)
+        super().__init__(kind.feature, kind.fitted)
+        self._kind = kind
+
+    def encode(self, values: tf.Tensor) -> Encoded:
+        return Encoded.of_ids(of_texts(self._kind.counted_text(values)))
 
 
 def combined(place: int, fields: Sequence[str], hashes: Mapping[str, tf.Tensor]) -> tf.Tensor:
